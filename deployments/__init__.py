@@ -1,0 +1,1 @@
+"""Serving the flows: Prefect's server, deployments and schedules."""

@@ -1,0 +1,1 @@
+"""One Prefect flow per paper. Flows only wire tasks."""

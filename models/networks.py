@@ -1,0 +1,56 @@
+"""Training a Lightning module quietly, and keeping its weights as plain arrays."""
+
+import logging
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as lightning
+import torch
+
+# torch's generator and thread count belong to the process, so networks take turns.
+_TORCH = RLock()
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Build and train networks inside this block to get the same weights on any number of cores."""
+    with _TORCH, torch.random.fork_rng(devices=[]):
+        threads = torch.get_num_threads()
+        torch.manual_seed(seed)
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+def fit_network(
+    network: lightning.LightningModule, batches: Iterable[Any], epochs: int, **settings: Any
+) -> None:
+    """Train on a GPU when there is one, and leave no log, checkpoint or banner behind."""
+    for name in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+        trainer = lightning.Trainer(
+            accelerator="cuda" if torch.cuda.is_available() else "cpu",
+            devices=1,
+            max_epochs=epochs,
+            barebones=True,
+            **settings,
+        )
+        trainer.fit(network, batches)
+
+
+def read_weights(network: torch.nn.Module) -> dict[str, np.ndarray]:
+    """Copy a network's weights into arrays, which a stored model can hold."""
+    return {name: value.cpu().numpy().copy() for name, value in network.state_dict().items()}
+
+
+def write_weights(network: torch.nn.Module, weights: dict[str, np.ndarray]) -> None:
+    """Put the arrays of `read_weights` back into a network."""
+    network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})

@@ -1,0 +1,1 @@
+"""Models of a person's next place."""

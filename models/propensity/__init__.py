@@ -1,0 +1,1 @@
+"""The three-level stack and its learners."""

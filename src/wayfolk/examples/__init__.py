@@ -1,0 +1,1 @@
+"""Generated raw files and a job for each flow."""

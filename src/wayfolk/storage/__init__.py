@@ -1,0 +1,1 @@
+"""The workspace: key, stored tables and model versions."""

@@ -1,0 +1,1 @@
+"""The nodes that flows are built from."""

@@ -1,0 +1,1 @@
+"""From installs and usage to a person's attributes."""

@@ -1,0 +1,1 @@
+"""Stream a file's rows into the workspace, pseudonymised."""

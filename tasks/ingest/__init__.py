@@ -1,0 +1,1 @@
+"""Work out how to read a file."""

@@ -1,0 +1,1 @@
+"""From signalling to stays to the next place."""

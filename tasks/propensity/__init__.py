@@ -1,0 +1,1 @@
+"""From one row per person to the chance of an outcome."""

@@ -1,0 +1,1 @@
+"""From shared bookings to ties to families."""

@@ -1,0 +1,16 @@
+"""Positions as points in space, where a straight line orders places as the great circle does."""
+
+import numpy as np
+
+EARTH_RADIUS_KM = 6371.0088
+
+
+def to_points_km(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
+    """Return a row of x, y and z for each position. An unknown position gives NaN.
+
+    The chord between two points is short of the great circle by 1 m at 100 km, and it is right
+    across the 180th meridian and near the poles.
+    """
+    lon, lat = np.radians(lon), np.radians(lat)
+    unit = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
+    return EARTH_RADIUS_KM * np.stack(unit, axis=-1)

@@ -50,10 +50,11 @@ def clean_people(
     """Clean records that are sorted by person and time. A negative place is an unknown cell.
 
     Returns the runs that last `longer_than_ms` as rows of `person, place, first, last`, each
-    person's rows after each of `STEPS`, and the local days on which each was seen.
+    person's rows after each of `STEPS`, and each person's `days, place, time`: the local days
+    on which they were seen, and their last record at a known cell (place -1 with none).
     """
     people = len(offsets) - 1
-    funnel, days = np.zeros((people, len(STEPS)), np.int64), np.zeros(people, np.int64)
+    funnel, seen = np.zeros((people, len(STEPS)), np.int64), np.full((people, 3), -1, np.int64)
     found, total = np.empty((len(times), 4), np.int64), 0
     longest = 0
     for person in range(people):
@@ -62,16 +63,18 @@ def clean_people(
     for person in range(people):
         own = slice(offsets[person], offsets[person + 1])
         left = funnel[person]
-        count, days[person] = _read_runs(
+        count, seen[person, 0] = _read_runs(
             times[own], places[own], zone_ms[person], runs, left, limits
         )
+        if count:
+            seen[person, 1], seen[person, 2] = runs[count - 1, PLACE], runs[count - 1, LAST]
         for run in range(_clean_runs(runs, count, points_km, left, limits)):
             if runs[run, LAST] - runs[run, FIRST] > longer_than_ms:
                 found[total, 0] = person
                 for column in (PLACE, FIRST, LAST):
                     found[total, 1 + column] = runs[run, column]
                 total += 1
-    return found[:total].copy(), funnel, days
+    return found[:total].copy(), funnel, seen
 
 
 @compiled

@@ -14,7 +14,8 @@ def extract_stays(
 
     `cells` gives each known `cell` its `place_id`, `lon`, `lat` and `is_inside` the area.
     Returns the stays (`person_id`, `place_id`, `start`, `end`) and a row for each person: `days`
-    seen, `has_left` the area, and their rows after each of `STEPS`.
+    seen, `has_left` the area, `place_id` and `last_seen` of their last record at a known cell, and
+    their rows after each of `STEPS`.
     """
     places = cells.unique("place_id").sort("place_id")
     codes = cells.join(places.select("place_id").with_row_index("place"), on="place_id")
@@ -23,7 +24,7 @@ def extract_stays(
     first = people["time"].dt
     zone_ms = first.replace_time_zone(None).dt.epoch("ms") - first.epoch("ms")
     least_ms = limits.min_stay_ms if longer_than_ms is None else longer_than_ms
-    found, funnel, days = clean_people(
+    found, funnel, seen = clean_people(
         offsets, times, visited, points_km, zone_ms.to_numpy().copy(), limits, least_ms
     )
     stays = pl.DataFrame(
@@ -36,7 +37,12 @@ def extract_stays(
     )
     is_outside = np.append(~places["is_inside"].to_numpy(), False)
     has_left = np.logical_or.reduceat(is_outside[visited], offsets[:-1]) if len(people) else False
-    counts = people.select("person_id").with_columns(days=days, has_left=has_left)
+    counts = people.select("person_id").with_columns(
+        days=seen[:, 0],
+        has_left=has_left,
+        place_id=places["place_id"].gather(pl.Series(seen[:, 1]).replace(-1, None)),
+        last_seen=pl.Series(seen[:, 2]).cast(people["time"].dtype),
+    )
     return stays, counts.hstack(pl.DataFrame(funnel, schema=list(STEPS), orient="row"))
 
 

@@ -1,0 +1,91 @@
+"""`method = "auto"`: choosing a model on the last fifth of the visits that it may learn from."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from wayfolk.models.places.histories import Histories, Questions
+from wayfolk.models.places.lstm import PlaceLSTM
+from wayfolk.models.places.markov import MarkovChain
+from wayfolk.models.places.ranker import CandidateRanker
+from wayfolk.models.places.rankings import NextPlaceModel, Ranking, mix
+
+RANKER, MARKOV = "Candidate ranker", "Markov"
+_FEWEST_QUESTIONS, _MOST_QUESTIONS = 30, 20_000
+_NETWORK_SHARES = (0.1, 0.3)
+
+
+def counting_baselines() -> dict[str, NextPlaceModel]:
+    """The baselines that hold nothing but counts over everyone, by name."""
+    return {
+        "Most frequent place": MarkovChain(order=0),
+        MARKOV: MarkovChain(order=1),
+        "Weighted Markov": MarkovChain(order=5),
+    }
+
+
+class Blend(BaseEstimator):
+    """The ranker's probabilities, with `share` of them given over to the network's."""
+
+    def __init__(self, ranker: CandidateRanker, network: PlaceLSTM, share: float) -> None:
+        self.ranker = ranker
+        self.network = network
+        self.share = share
+
+    def fit(self, histories: Histories) -> Self:
+        """Fit both."""
+        self.models_ = [clone(model).fit(histories) for model in (self.ranker, self.network)]
+        self.population_ = self.models_[0].population_
+        return self
+
+    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+        """Rank the next places."""
+        rankings = [model.rank(histories, questions) for model in self.models_]
+        return _blend(histories, questions, rankings, self.share)
+
+
+def choose_model(
+    histories: Histories, window: int = 5, seed: int = 0
+) -> tuple[str, NextPlaceModel, list[dict[str, Any]]]:
+    """Return the best model's name, that model unfitted, and every candidate's validation MRR.
+
+    The network is kept only if it adds more than two standard errors, since it slows scoring.
+    With too few visits to judge by, the choice is Markov.
+    """
+    earlier = histories.before(histories.cuts(0.8))
+    histories = histories.renumber(earlier.places)
+    questions = histories.ask_from(histories.cuts(0.8)).sample(_MOST_QUESTIONS, seed)
+    if min(len(questions.stop), len(earlier.track.place) - len(earlier.people)) < _FEWEST_QUESTIONS:
+        return MARKOV, MarkovChain(), []
+    ranker, network = CandidateRanker(seed=seed), PlaceLSTM(window, most_steps=400, seed=seed)
+    models = {**counting_baselines(), RANKER: ranker}
+    trials = {**models, RANKER: clone(ranker).set_params(most_questions=_MOST_QUESTIONS, epochs=4)}
+    rankings = {
+        name: clone(model).fit(earlier).rank(histories, questions) for name, model in trials.items()
+    }
+    pair = [rankings[RANKER], clone(network).fit(earlier).rank(histories, questions)]
+    for share in _NETWORK_SHARES:
+        name = f"Ranker with {share:.0%} LSTM"
+        models[name] = Blend(ranker, network, share)
+        rankings[name] = _blend(histories, questions, pair, share)
+    answers = histories.track.place[questions.stop]
+    scores = {name: ranking.reciprocal_ranks(answers) for name, ranking in rankings.items()}
+
+    def merit(name: str) -> float:
+        doubt = np.std(scores[name] - scores[RANKER]) / np.sqrt(len(answers))
+        return scores[name].mean() - 2 * doubt * isinstance(models[name], Blend)
+
+    best = max(scores, key=merit)
+    return (
+        best,
+        models[best],
+        [{"name": name, "mrr": float(scores[name].mean())} for name in scores],
+    )
+
+
+def _blend(
+    histories: Histories, questions: Questions, rankings: list[Ranking], share: float
+) -> Ranking:
+    here = histories.windows(questions, 1)[:, 0]
+    return mix(here, (1 - share, rankings[0]), (share, rankings[1]))

@@ -1,0 +1,92 @@
+"""The next-location estimator: visits in, each person's next places and route out."""
+
+from typing import Self
+
+import numpy as np
+import polars as pl
+from sklearn.base import BaseEstimator, clone
+
+from wayfolk.models.places.histories import Histories, Questions
+from wayfolk.models.places.lstm import PlaceLSTM
+from wayfolk.models.places.rankings import NextPlaceModel, Ranking
+from wayfolk.models.places.routes import sample_routes, search_routes
+
+_PEOPLE_AT_ONCE = 20_000
+
+
+class NextPlaceForecaster(BaseEstimator):
+    """Wraps a model that ranks next places, and follows it for `steps` steps.
+
+    With `is_sampled`, an LSTM's routes are drawn at random as in the paper; otherwise they come
+    from beam search.
+    """
+
+    def __init__(self, model: NextPlaceModel, steps: int = 5, is_sampled: bool = False) -> None:
+        self.model = model
+        self.steps = steps
+        self.is_sampled = is_sampled
+
+    def fit(self, histories: Histories) -> Self:
+        """Fit a copy of the model."""
+        self.model_ = clone(self.model).fit(histories)
+        return self
+
+    def predict(self, histories: Histories) -> pl.DataFrame:
+        """Return ten ranked places for step 1, and for each further step the route from the first.
+
+        Columns: `person_id`, `step`, `rank`, `place_id`, `probability`, `lon`, `lat`, `category`.
+        A person gets fewer rows where there are fewer places to name.
+        """
+        histories = histories.renumber(self.model_.population_.places())
+        questions = histories.ask_next()
+        batches = range(0, max(len(histories.people), 1), _PEOPLE_AT_ONCE)
+        asked = (questions.take(slice(at, at + _PEOPLE_AT_ONCE)) for at in batches)
+        return pl.concat([self._predict(histories, batch) for batch in asked])
+
+    def examine(self, histories: Histories, questions: Questions, most_routes: int) -> pl.DataFrame:
+        """Set predictions against what happened: a row a question, in order.
+
+        Columns: `person` (a row of `histories.people`), the `rank` of the true place (null past
+        ten), and `steps_right`, the length of the route's correct start. That is null where the
+        person's visits end before the route does, and beyond a sample of `most_routes`.
+        """
+        histories = histories.renumber(self.model_.population_.places())
+        place, person = histories.track.place, histories.person[questions.stop]
+        ranking = self.model_.rank(histories, questions)
+        is_right = ranking.places == place[questions.stop][:, None]
+        whole = np.flatnonzero(questions.stop + self.steps <= histories.offsets[person + 1])
+        rows = np.sort(np.random.default_rng(0).permutation(whole)[:most_routes])
+        first = None if self.is_sampled else Ranking(*(part[rows] for part in ranking))
+        routes = self._follow(histories, questions.take(rows), first)
+        truth = place[questions.stop[rows, None] + np.arange(self.steps)]
+        steps_right = np.full(len(person), np.nan)
+        steps_right[rows] = (routes.places == truth).cumprod(axis=1).sum(axis=1)
+        rank = np.where(is_right.any(axis=1), is_right.argmax(axis=1) + 1, np.nan)
+        return pl.DataFrame({"person": person, "rank": rank, "steps_right": steps_right}).fill_nan(
+            None
+        )
+
+    def _follow(self, histories: Histories, questions: Questions, first: Ranking | None) -> Ranking:
+        if self.is_sampled and isinstance(self.model_, PlaceLSTM):
+            return sample_routes(self.model_, histories, questions, self.steps, first)
+        first = first or self.model_.rank(histories, questions)
+        return search_routes(self.model_, histories, questions, first, self.steps)
+
+    def _predict(self, histories: Histories, questions: Questions) -> pl.DataFrame:
+        first = self.model_.rank(histories, questions)
+        route, ranks = self._follow(histories, questions, first), first.places.shape[1]
+        places, chances = (
+            np.hstack([now, on[:, 1:]]) for now, on in zip(first, route, strict=True)
+        )
+        question, column = np.nonzero(places >= 0)
+        named = histories.places[places[question, column]]
+        return named.select(
+            person_id=histories.people.gather(histories.person[questions.stop - 1][question]),
+            step=np.maximum(column - ranks + 2, 1),
+            rank=np.where(column < ranks, column + 1, 1),
+            place_id="place_id",
+            probability=chances[question, column],
+            lon="lon",
+            lat="lat",
+            category="category",
+        )

@@ -1,0 +1,81 @@
+"""Training the ranker's network."""
+
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as lightning
+import torch
+from torch import nn
+
+from wayfolk.models.networks import fit_network, read_weights, seeded
+from wayfolk.models.places.candidates import Candidates
+from wayfolk.models.places.schedule import one_cycle, shuffled_batches
+
+_HIDDEN, _BATCH, _FEWEST_STEPS = 64, 128, 200
+
+
+class Scorer(lightning.LightningModule):
+    """Two hidden layers over a candidate and its question, beside a linear term."""
+
+    def __init__(self, candidates: Candidates, steps: int) -> None:
+        super().__init__()
+        self.steps = steps
+        for name, rows in (("feature", candidates.features), ("context", candidates.context)):
+            sample = rows[:: len(rows) // 50_000 + 1].astype(np.float32)
+            self.register_buffer(f"{name}_mean", torch.tensor(sample.mean(axis=0)))
+            self.register_buffer(f"{name}_spread", torch.tensor(_spread(sample)))
+        features, context = candidates.features.shape[1], candidates.context.shape[1]
+        self.candidate, self.context = nn.Linear(features, _HIDDEN), nn.Linear(context, _HIDDEN)
+        self.deeper, self.score = nn.Linear(_HIDDEN, _HIDDEN // 2), nn.Linear(_HIDDEN // 2, 1)
+        self.direct, self.elsewhere = nn.Linear(features, 1), nn.Linear(context, 1)
+
+    def forward(
+        self, is_there: torch.Tensor, features: torch.Tensor, context: torch.Tensor
+    ) -> torch.Tensor:
+        """Return a row of scores a question, the last for a place that is no candidate."""
+        features = (features.float() - self.feature_mean) / self.feature_spread
+        context = (context - self.context_mean) / self.context_spread
+        question = is_there.nonzero()[:, 0]
+        kept = nn.functional.dropout(
+            features.new_ones(len(context), features.shape[1]), 0.1, self.training
+        )
+        features = features * kept.index_select(0, question)
+        about = self.context(nn.functional.dropout(context, 0.3, self.training)).index_select(
+            0, question
+        )
+        hidden = self.deeper((self.candidate(features) + about).relu()).relu()
+        scores = torch.full_like(is_there, -torch.inf, dtype=torch.float32)
+        scores = scores.masked_scatter(is_there, self.score(hidden) + self.direct(features))
+        return torch.cat([scores, self.elsewhere(context)], dim=1)
+
+    def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
+        """Cross-entropy of the place that came next."""
+        return nn.functional.cross_entropy(self(*batch[:-1]), batch[-1])
+
+    def configure_optimizers(self) -> Any:
+        return one_cycle(self, rate=0.008, decay=0.3, steps=self.steps)
+
+
+def train_scorer(
+    candidates: Candidates, answers: np.ndarray, epochs: int, seed: int
+) -> dict[str, np.ndarray]:
+    """Train on each question's candidates and the column of its answer; return the weights."""
+    is_there = candidates.places >= 0
+    firsts = np.append(0, is_there.sum(axis=1).cumsum())
+
+    def gather(rows: np.ndarray) -> list[torch.Tensor]:
+        own = (firsts[rows, None] + np.arange(is_there.shape[1]))[is_there[rows]]
+        parts = is_there[rows], candidates.features[own], candidates.context[rows], answers[rows]
+        return [torch.from_numpy(part) for part in parts]
+
+    steps = max(epochs * len(answers) // _BATCH, _FEWEST_STEPS)
+    with seeded(seed):
+        scorer = Scorer(candidates, steps)
+        fit_network(scorer, map(gather, shuffled_batches(len(answers), _BATCH, steps, seed)), 1)
+    return read_weights(scorer)
+
+
+def _spread(sample: np.ndarray) -> np.ndarray:
+    """Infinite for a column that never varies, which then stays 0 whatever scoring brings."""
+    spread = sample.std(axis=0, dtype=np.float64)
+    return np.where(spread > 1e-4, np.maximum(spread, 0.05), np.inf).astype(np.float32)

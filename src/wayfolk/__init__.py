@@ -1,9 +1,20 @@
 """Prefect flows that turn an operator's or a carrier's raw records into predictions."""
 
 import os
+from importlib import import_module
+from typing import Any
 
 # Prefect reads these when it is first imported, so they are set before anything else.
 os.environ.setdefault("DO_NOT_TRACK", "1")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS", "false")
+
+__all__ = ["InputError", "load_job", "run", "score"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the public names on first use, so that `wayfolk --help` loads nothing heavy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'wayfolk' has no attribute '{name}'")
+    return getattr(import_module("wayfolk.interface"), name)

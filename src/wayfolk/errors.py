@@ -11,3 +11,7 @@ class InputError(WayfolkError, ValueError):
     """The user's job or data is at fault. The text names the file, the cause and the fix."""
 
     exit_status = 2
+
+
+class PassingError(WayfolkError):
+    """A fault that may be gone in a moment, such as a dropped connection. It is retried."""

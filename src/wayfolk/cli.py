@@ -1,0 +1,39 @@
+"""The `wayfolk` command. Each command imports what it needs only when it runs."""
+
+import os
+import sys
+
+from cyclopts import App, CycloptsError
+
+from wayfolk.commands import checking, examples, running
+from wayfolk.commands.console import start_console
+from wayfolk.errors import WayfolkError
+from wayfolk.tasks.scrubbing import scrubbed
+
+app = App(
+    name="wayfolk",
+    help="Turn a mobile operator's or a carrier's raw records into predictions.",
+    result_action="return_value",
+)
+COMMANDS = [examples.demo, examples.example, checking.check, running.run, running.score]
+for order, command in enumerate(COMMANDS):
+    app.command(command, sort_key=order)
+
+
+def main(arguments: list[str] | None = None) -> int:
+    """Exit status: 0 done, 2 the user's input is at fault, 1 anything else."""
+    try:
+        command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=True)
+        with start_console(), scrubbed("wayfolk"):
+            command(*bound.args, **bound.kwargs)
+    except CycloptsError:
+        return 2
+    except WayfolkError as error:
+        if os.environ.get("WAYFOLK_DEBUG"):
+            raise
+        print(error, file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("Stopped. Finished steps are kept for the next run.", file=sys.stderr)
+        return 1
+    return 0

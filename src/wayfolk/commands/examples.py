@@ -1,0 +1,45 @@
+"""`wayfolk example` and `wayfolk demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from wayfolk.commands.running import run_flow
+from wayfolk.errors import InputError
+from wayfolk.registry import FLOWS, example_writer
+
+FlowName = Annotated[str, Parameter(help=f"One of: {', '.join(FLOWS)}.")]
+Count = Annotated[int | None, Parameter(validator=validators.Number(gt=0))]
+
+
+def example(
+    flow: FlowName,
+    folder: Annotated[Path, Parameter(name="DIR", help="A new or empty folder.")],
+    /,
+    *,
+    people: Annotated[Count, Parameter(help="How many people to generate.")] = None,
+    days: Annotated[Count, Parameter(help="How many days of records.")] = None,
+    seed: Annotated[int, Parameter(help="The same seed gives the same files.")] = 0,
+) -> None:
+    """Write realistic raw files and DIR/job.toml, to edit and run."""
+    from wayfolk.examples.writing import write_job
+
+    if (folder / "job.toml").exists():
+        raise InputError(f"{folder} already has a job.toml. Choose another folder, or remove it.")
+    sizes = {name: size for name, size in {"people": people, "days": days}.items() if size}
+    job = write_job(flow, folder, seed=seed, **sizes)
+    print(f"Wrote {job}. Try:  wayfolk check {job}  and then:  wayfolk run {job}")
+
+
+def demo(flow: Annotated[str | None, Parameter(help="By default, all five.")] = None, /) -> None:
+    """Generate example data, run the flow on it, and print where each report is."""
+    from wayfolk.examples.writing import write_job
+    from wayfolk.jobs.loading import load_job
+
+    for name in [flow] if flow else FLOWS:
+        example_writer(name)
+        folder = Path("wayfolk-demo", name).absolute()
+        print(f"\n== {name}, on generated data in {folder}", flush=True)
+        job = load_job(write_job(name, folder / "data"))
+        run_flow(job, None, out=folder, promote=True)

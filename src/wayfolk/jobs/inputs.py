@@ -1,0 +1,67 @@
+"""Where a job's files are, and what to know in order to read them."""
+
+import codecs
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validator
+
+from wayfolk.jobs.settings import Settings
+
+
+def _make_absolute(path: Path, info: ValidationInfo) -> Path:
+    folder = (info.context or {}).get("folder", Path.cwd())
+    return Path(os.path.normpath(folder / path.expanduser()))
+
+
+JobPath = Annotated[Path, AfterValidator(_make_absolute)]
+Header = str | PositiveInt
+
+
+class Input(Settings):
+    """One input: a file, or many with the same columns."""
+
+    path: JobPath
+    """A file, a glob or a folder, relative to the job file. It may hold `{date}`."""
+    columns: dict[str, Header | list[Header]] = {}
+    """Our column = yours: a header, a list of headers, or a position from 1 if there is none."""
+    ignore: list[str] = []
+    """Columns to leave out."""
+    time_format: str | None = None
+    """day_first, month_first, epoch_s, epoch_ms, excel, or a pattern such as %d/%m/%Y %H:%M."""
+    encoding: str | None = None
+    """Such as utf-8, gbk, utf-16 or cp1252. Detected if absent."""
+    separator: str | None = None
+    """The character between fields. Detected if absent."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. Detected if absent."""
+    sheet: str | None = None
+    """The sheet of an Excel file. Needed when several have the right columns."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _know_the_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError("unknown encoding. Try utf-8, gbk, utf-16 or cp1252.") from None
+
+    @field_validator("separator")
+    @classmethod
+    def _take_one_character(cls, separator: str | None) -> str | None:
+        separator = "\t" if separator in ("tab", r"\t") else separator
+        if separator is not None and (len(separator) != 1 or not separator.isascii()):
+            raise ValueError('give one ASCII character, such as ";" or "\\t".')
+        return separator
+
+
+class Inputs(Settings):
+    """The inputs that every flow takes."""
+
+    opt_out: Input | None = None
+    """People (`person_id`) who are removed from every other input."""
+
+    def given(self) -> dict[str, Input]:
+        """The inputs that the job names."""
+        return {name: source for name, source in self if isinstance(source, Input)}

@@ -1,0 +1,97 @@
+"""What the jobs of all flows have in common."""
+
+from typing import Any, ClassVar, Literal, Self
+from zoneinfo import available_timezones
+
+from pydantic import Field, NonNegativeInt, field_validator, model_validator
+
+from wayfolk.jobs.inputs import Input, Inputs
+from wayfolk.jobs.schedule import Schedule
+from wayfolk.jobs.settings import Settings, suggest
+from wayfolk.schemas import Schema
+
+
+class Output(Settings):
+    """How scores are written."""
+
+    format: Literal["csv", "parquet"] = "csv"
+    """Write scores.csv or scores.parquet."""
+
+
+class Scoring(Settings):
+    """What scoring does otherwise than training."""
+
+    inputs: dict[str, Input] = {}
+    """What scoring reads instead. A key that is left out keeps its value from training."""
+
+
+class Job(Settings):
+    """A flow, its inputs and its settings."""
+
+    # Scoring takes these from the job that it is given, and all else from the model's own job.
+    scoring_keys: ClassVar[frozenset[str]] = frozenset(
+        {"inputs", "score", "output", "schedule", "timezone", "region", "max_rejected"}
+    )
+
+    flow: str
+    """The flow that this job is for."""
+    name: str = Field(pattern=r"^\w[\w.-]{0,99}$")
+    """Names the model and the deployments."""
+    method: Literal["auto", "paper"] = "auto"
+    """`auto` picks what measures best on validation data; `paper` is the published method."""
+    inputs: Inputs
+    """The files to read."""
+    timezone: str | None = None
+    """Such as Asia/Shanghai. Needed when an input has epoch or zoned times."""
+    region: str | None = None
+    """The home country, such as CN. With it, spellings of one phone number are one person."""
+    case_sensitive_ids: bool = False
+    """Whether `aB1` and `Ab1` are two people."""
+    allow_sensitive: list[str] = []
+    """Categories or columns that tell of health, religion or ethnicity and may still be used."""
+    max_rejected: float = Field(0.05, ge=0, le=1)
+    """The run stops when more than this share of an input's rows is rejected."""
+    seed: NonNegativeInt = 0
+    """Seeds the splits and the models."""
+    output: Output = Output()
+    """How scores are written."""
+    score: Scoring = Scoring()
+    """What scoring does otherwise than training."""
+    schedule: Schedule = Schedule()
+    """When the job runs once it is served."""
+
+    def schemas(self, scoring: bool) -> dict[str, Schema]:
+        """The columns of each input. An input that is not listed is not read."""
+        raise NotImplementedError
+
+    def for_scoring(self) -> Self:
+        """This job with `[score.inputs]` laid over its inputs."""
+        sources: dict[str, Any] = self.inputs.model_dump()
+        for name, source in self.score.inputs.items():
+            sources[name] = (sources[name] or {}) | source.model_dump(exclude_defaults=True)
+        return self.model_copy(update={"inputs": self.inputs.model_validate(sources)})
+
+    @field_validator("timezone")
+    @classmethod
+    def _know_the_time_zone(cls, timezone: str | None) -> str | None:
+        if timezone and timezone not in available_timezones():
+            raise ValueError("unknown time zone. Give a name such as Asia/Shanghai or UTC.")
+        return timezone or None
+
+    @field_validator("region")
+    @classmethod
+    def _know_the_region(cls, region: str | None) -> str | None:
+        if not region:
+            return None
+        from phonenumbers import SUPPORTED_REGIONS
+
+        if region.upper() not in SUPPORTED_REGIONS:
+            raise ValueError("unknown region. Give a two-letter country code such as CN or GB.")
+        return region.upper()
+
+    @model_validator(mode="after")
+    def _know_the_scoring_inputs(self) -> Self:
+        names = list(type(self.inputs).model_fields)
+        for name in self.score.inputs.keys() - set(names):
+            raise ValueError(f"score.inputs: unknown input '{name}'. {suggest(name, names)}")
+        return self

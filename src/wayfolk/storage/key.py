@@ -1,0 +1,40 @@
+"""The secret from which pseudonyms are made."""
+
+import hmac
+import logging
+import os
+import secrets
+from pathlib import Path
+
+from platformdirs import user_config_path
+
+from wayfolk.errors import InputError
+from wayfolk.storage.writing import create_once
+
+
+def key_file() -> Path:
+    """Where the key lies when `WAYFOLK_KEY` is not set."""
+    return user_config_path("wayfolk") / "key"
+
+
+def read_secret(path: Path, advice: str) -> str:
+    """Read a secret that only its owner can read, making it on first use."""
+    if not path.exists() and create_once(path, secrets.token_hex(32) + "\n"):
+        logging.getLogger("wayfolk").warning("Made %s. %s", path, advice)
+    if secret := path.read_text().strip():
+        return secret
+    raise InputError(f"{path} is empty. Restore it from your backup.")
+
+
+def read_key() -> str:
+    """`WAYFOLK_KEY`, or else the key file."""
+    return os.environ.get("WAYFOLK_KEY", "").strip() or read_secret(
+        key_file(),
+        "It is the key to your pseudonyms: back it up, apart from the data. "
+        "The workspace cannot be used without it.",
+    )
+
+
+def key_check() -> str:
+    """Tells one key from another without giving it away."""
+    return hmac.digest(read_key().encode(), b"\0wayfolk key check", "sha256").hex()[:16]

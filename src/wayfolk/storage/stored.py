@@ -1,0 +1,145 @@
+"""A folder of named parts, and the cache that is nothing but such folders."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import os
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from wayfolk.errors import WayfolkError
+from wayfolk.storage.estimators import load_estimator, save_estimator
+from wayfolk.storage.key import key_check
+from wayfolk.storage.workspace import workspace
+from wayfolk.storage.writing import read_json, scratch, write_json
+
+Parts = dict[str, Any]
+CHECKSUMS = "checksums.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Stored:
+    """A small reference to a folder of frames, arrays, estimators and JSON values."""
+
+    folder: Path
+
+    def has(self, name: str) -> bool:
+        return any((self.folder / f"{name}{suffix}").exists() for suffix in _SUFFIXES)
+
+    def scan(self, name: str) -> pl.LazyFrame:
+        return pl.scan_parquet(self.folder / f"{name}.parquet", glob=False)
+
+    def frame(self, name: str) -> pl.DataFrame:
+        return self.scan(name).collect()
+
+    def array(self, name: str) -> np.ndarray:
+        return np.load(self.folder / f"{name}.npy", allow_pickle=False)
+
+    def estimator(self, name: str) -> Any:
+        path = self.folder / f"{name}.skops"
+        return load_estimator(path, _checksum(path))
+
+    def value(self, name: str) -> Any:
+        return read_json(self.folder / f"{name}.json")
+
+    def is_intact(self) -> bool:
+        """Whether every file is as it was when the folder was sealed."""
+        try:
+            sealed = read_json(self.folder / CHECKSUMS)
+            return all(_checksum(self.folder / name) == value for name, value in sealed.items())
+        except (OSError, ValueError):
+            return False
+
+
+_SUFFIXES = (".parquet", ".npy", ".skops", ".json")
+
+
+def write_parts(folder: Path, parts: Parts) -> None:
+    """Write each part in the format that suits its type. A name may start with a subfolder."""
+    for name, part in parts.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(part, pl.DataFrame):
+            part.write_parquet(f"{path}.parquet", compression="lz4")
+        elif isinstance(part, pl.LazyFrame):
+            part.sink_parquet(f"{path}.parquet", compression="lz4")
+        elif isinstance(part, np.ndarray):
+            np.save(f"{path}.npy", part, allow_pickle=False)
+        elif hasattr(part, "get_params"):
+            save_estimator(part, Path(f"{path}.skops"))
+        else:
+            write_json(Path(f"{path}.json"), part)
+
+
+def seal(folder: Path) -> None:
+    """Record the checksum of every file, by which damage is told later."""
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS]
+    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(files)}
+    write_json(folder / CHECKSUMS, checksums)
+
+
+def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> Stored:
+    """The folder that `build` makes from `inputs`. It is built only if it does not exist."""
+    stored = Stored(workspace() / area / f"{name}-{digest([inputs, key_check(), code_version()])}")
+    if stored.folder.exists():
+        if stored.is_intact():
+            os.utime(stored.folder)
+            return stored
+        logging.getLogger("wayfolk").warning("%s is damaged; making it again.", stored.folder)
+        with scratch(stored.folder.parent) as damaged:
+            stored.folder.rename(damaged)
+    with scratch(stored.folder.parent) as partial:
+        partial.mkdir()
+        build(partial)
+        seal(partial)
+        try:
+            partial.rename(stored.folder)
+        except OSError:
+            if not stored.folder.exists():  # otherwise another run stored the same thing first
+                raise
+    return stored
+
+
+def digest(value: Any) -> str:
+    """A hash of settings and references. A dataclass field with `compare=False` is no part."""
+    text = json.dumps(value, default=_identity, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@cache
+def code_version() -> str:
+    """A hash of the code that makes tables, so that no other release's tables are taken."""
+    package = Path(__file__).parents[1]
+    code = hashlib.sha256()
+    for folder, _, names in sorted(os.walk(package, followlinks=True)):
+        for name in sorted(names):
+            if name.endswith((".py", ".csv")):
+                code.update(Path(folder, name).read_bytes())
+    return code.hexdigest()
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, pl.DataFrame | pl.LazyFrame | pl.Series | np.ndarray):
+        raise WayfolkError("Tasks pass references to stored tables, never frames or arrays.")
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+    return sorted(value) if isinstance(value, set | frozenset) else to_jsonable_python(value)
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            checksum = zlib.crc32(block, checksum)
+    return checksum

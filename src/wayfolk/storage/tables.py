@@ -1,0 +1,131 @@
+"""References to the pseudonymised inputs of a run, whole or in shards of people."""
+
+import math
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal
+
+import polars as pl
+
+from wayfolk.cores import available_cores
+from wayfolk.schemas import fold_header
+from wayfolk.storage.stored import Stored
+
+SHARD_ROWS = 3_000_000
+SMALL_ROWS = 200_000  # fewer rows are not worth a second task
+PREFIXES = 256  # a shard is a range of a pseudonym's first byte
+
+ColumnType = Literal["number", "text"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """One input: a stored part for each of its files."""
+
+    name: str
+    parts: tuple[Stored, ...]
+    others: dict[str, ColumnType]  # the columns that the schema does not name
+    is_numbered: bool = False  # whether person_id is only the row's number
+    shard: tuple[int, int] = (0, PREFIXES)
+    rows: int = field(default=0, compare=False)  # in all shards
+    files: tuple[Path, ...] = field(default=(), compare=False)
+
+    @property
+    def source(self) -> str:
+        """The file's name, for messages."""
+        more = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
+        return self.files[0].name + more if self.files else self.name
+
+    @property
+    def columns(self) -> list[str]:
+        return self.scan().collect_schema().names()
+
+    def scan(self, by: str = "person_id", as_written: bool = False) -> pl.LazyFrame:
+        """The rows whose `by` lies in this shard, in no order that can be relied on.
+
+        Other columns come as numbers or lower-case text, unless they are wanted `as_written`.
+        """
+        rows = pl.concat([self._scan_part(part, by) for part in self.parts], how="diagonal")
+        if as_written:
+            return rows
+        return rows.with_columns(
+            pl.col(name)
+            .cast(pl.Float64, strict=False)
+            .replace([math.inf, -math.inf], None)
+            .fill_nan(None)
+            if kind == "number"
+            else pl.col(name).str.to_lowercase()
+            for name, kind in self.others.items()
+        )
+
+    def read(self, by: str = "person_id") -> pl.DataFrame:
+        return self.scan(by).collect()
+
+    def by_file(self) -> list["Table"]:
+        """A table for each file, so that work on one day can be stored and reused."""
+        return [
+            replace(self, parts=(part,), files=(file,), rows=part.value("facts")["rows"])
+            for part, file in zip(self.parts, self.files, strict=True)
+        ]
+
+    def _scan_part(self, part: Stored, by: str) -> pl.LazyFrame:
+        rows = pl.scan_parquet(sorted(part.folder.glob("rows-*.parquet")), glob=False)
+        spellings = part.value("facts")["others"]
+        others = {
+            f"other:{fold}": name
+            for name in self.others
+            if (fold := fold_header(name)) in spellings
+        }
+        rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
+        return rows.select(
+            pl.exclude("^other:.*$"), *(pl.col(old).alias(new) for old, new in others.items())
+        )
+
+
+_WHOLE = (0, PREFIXES)
+
+
+def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
+    """Whether a pseudonym lies in the shard. On rows sorted by it, Parquet skips the rest."""
+    low, high = shard
+    below = pseudonym < f"{high:02x}" if high < PREFIXES else pseudonym.is_not_null()
+    return (pseudonym >= f"{low:02x}") & below if low else below
+
+
+def plan_shards(rows: int, shard_rows: int = SHARD_ROWS) -> list[tuple[int, int]]:
+    """Ranges of people with about `shard_rows` rows each, in a number that keeps all cores busy."""
+    cores = available_cores()
+    count = (
+        1 if rows < min(SMALL_ROWS, shard_rows) else cores * math.ceil(rows / shard_rows / cores)
+    )
+    count = min(count, PREFIXES)
+    return [(k * PREFIXES // count, (k + 1) * PREFIXES // count) for k in range(count)]
+
+
+@dataclass(frozen=True)
+class Tables:
+    """The inputs of a run, by name."""
+
+    tables: dict[str, Table]
+    quality: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    def __getitem__(self, name: str) -> Table:
+        return self.tables[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.tables
+
+    def get(self, name: str) -> Table | None:
+        return self.tables.get(name)
+
+    def only(self, *names: str) -> "Tables":
+        """Those of the named inputs that were given, so that a task depends on no others."""
+        return Tables({name: self[name] for name in names if name in self})
+
+    def shards(self, *names: str, shard_rows: int = SHARD_ROWS) -> list["Tables"]:
+        """Cut the named inputs into shards of the same people. The others stay whole in each."""
+        cut = self.only(*names).tables
+        return [
+            Tables(self.tables | {name: replace(table, shard=shard) for name, table in cut.items()})
+            for shard in plan_shards(sum(table.rows for table in cut.values()), shard_rows)
+        ]

@@ -1,0 +1,96 @@
+"""Model versions, and which of them is in use."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from wayfolk.errors import InputError
+from wayfolk.storage.workspace import FORMAT, read_record, workspace
+from wayfolk.storage.writing import write_json
+
+
+@dataclass(frozen=True)
+class Versions:
+    """The versions of one model: `v1`, `v2` and so on."""
+
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return workspace() / "models" / self.name
+
+    def lock(self) -> FileLock:
+        """Held while a version is added or promoted."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".lock", is_singleton=True)
+
+    def all(self) -> list[str]:
+        """Oldest first."""
+        names = [path.name for path in self.folder.glob("v*") if re.fullmatch(r"v\d+", path.name)]
+        return sorted(names, key=_number)
+
+    def next(self) -> str:
+        return f"v{max(map(_number, self.all()), default=0) + 1}"
+
+    def promoted(self) -> str | None:
+        """The version that scoring uses."""
+        return next(reversed(self._promotions()), None)
+
+    def waiting(self) -> str | None:
+        """The newest version, if it is newer than the one in use."""
+        newest = next(reversed(self.all()), None)
+        return newest if newest != self.promoted() else None
+
+    def find(self, version: str | None = None) -> str:
+        """`3` or `v3` as `v3`; with no version, the promoted one."""
+        if not self.all():
+            raise InputError(
+                f"There is no model '{self.name}' in {workspace()}. Train it with: wayfolk run JOB"
+            )
+        found = "v" + str(version).removeprefix("v") if version else self.promoted()
+        if found is None or found not in self.all():
+            raise InputError(
+                f"The model '{self.name}' has no {f'version {version}' if version else 'version in use'}."
+                f" It has: {', '.join(self.all())}."
+            )
+        return found
+
+    def record(self, version: str) -> dict[str, Any]:
+        """A version's flow, job, date, data fingerprint, columns and metrics."""
+        return read_record(self.folder / version / "version.json", f"Model {self.name} {version}")
+
+    def promote(self, version: str) -> None:
+        version = self.find(version)
+        self.record(version)
+        with self.lock():
+            if version != self.promoted():
+                self._write_promotions([*self._promotions(), version])
+
+    def roll_back(self) -> str:
+        """Go back to the version that was in use before this one, and return it."""
+        self.find()
+        with self.lock():
+            earlier = self._promotions()[:-1]
+            if not earlier:
+                raise InputError(f"No other version of '{self.name}' was ever in use.")
+            self._write_promotions(earlier)
+        return earlier[-1]
+
+    def _promotions(self) -> list[str]:
+        path = self.folder / "promoted.json"
+        return read_record(path, f"Model {self.name}")["promotions"] if path.exists() else []
+
+    def _write_promotions(self, promotions: list[str]) -> None:
+        write_json(self.folder / "promoted.json", {"format": FORMAT, "promotions": promotions})
+
+
+def model_names() -> list[str]:
+    """Every model in the workspace."""
+    return sorted({path.parents[1].name for path in workspace().glob("models/*/v*/version.json")})
+
+
+def _number(version: str) -> int:
+    return int(version[1:])

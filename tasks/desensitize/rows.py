@@ -1,0 +1,223 @@
+"""Turning a file's batches into valid, pseudonymised rows, and counting what was wrong."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayfolk.schemas import fold_header
+from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells, read_other_cells
+from wayfolk.tasks.ingest.distinct import Distinct, blank_missing, find_distinct
+from wayfolk.tasks.ingest.plan import Plan, Request
+from wayfolk.tasks.ingest.reader import Batch, read_batches
+
+RAGGED = "the row has too few or too many fields"
+LINES_KEPT = 1000  # for each rule and file
+
+
+@dataclass
+class Tally:
+    """What one file held. It has counts and line numbers, never a value."""
+
+    rows: int = 0  # kept
+    opted_out: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    lines: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    notes: Counter[str] = field(default_factory=Counter)  # cells mended in rows that were kept
+    others: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    content: int = 0  # a hash of the rows that does not depend on their order
+
+    def reject(self, rule: str, lines: Any) -> None:
+        if len(lines):
+            self.rejected[rule] += len(lines)
+            self.lines[rule] += [int(line) for line in lines[: LINES_KEPT - len(self.lines[rule])]]
+
+
+@dataclass
+class _Field:
+    """One output column: what each distinct value became, and each row's index in them."""
+
+    results: pl.DataFrame
+    codes: np.ndarray
+
+    def rows_where(self, condition: pl.Expr) -> np.ndarray | None:
+        holds = self.results.select(condition.fill_null(False)).to_series().to_numpy()
+        return holds[self.codes] if holds.any() else None
+
+
+@dataclass
+class RowReader:
+    """Streams one file. `check`, `desensitize` and `--reveal` all read through it."""
+
+    request: Request
+    plan: Plan
+    rules: Rules
+    excluded: pl.Series = field(default_factory=lambda: pl.Series([], dtype=pl.String))
+    tally: Tally = field(default_factory=Tally)
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        """Batches of clean rows, each sorted by the first byte of the person's pseudonym."""
+        for batch in self._batches():
+            self.tally.reject(RAGGED, batch.ragged_lines)
+            if len(batch.lines):
+                rows = self._clean(batch)
+                self.tally.content += int(_hash_rows(rows))
+                yield rows
+
+    def spellings(self) -> Iterator[pl.DataFrame]:
+        """Each person's `pseudonym` beside their `id` as this file spells it."""
+        people = [ours for ours in self.request.schema.people_columns if ours in self.plan.columns]
+        for batch in self._batches() if people else ():
+            for ours in people:
+                distinct = self._distinct(batch, self.plan.columns[ours])
+                parts = pl.DataFrame({str(k): part for k, part in enumerate(distinct.values)})
+                yield parts.select(
+                    pseudonym=self._read_ours(ours, distinct)["value"],
+                    id=pl.concat_str(pl.all(), separator=" | "),
+                )
+
+    def _batches(self) -> Iterator[Batch]:
+        if self.plan.positions:
+            yield from read_batches(self.request.path, self.plan.layout, self.plan.positions)
+
+    def _distinct(self, batch: Batch, positions: list[int]) -> Distinct:
+        return find_distinct([batch.columns[position] for position in positions])
+
+    def _clean(self, batch: Batch) -> pl.DataFrame:
+        fields = {}
+        for ours, positions in self.plan.columns.items():
+            distinct = self._distinct(batch, positions)
+            fields[ours] = _Field(self._read_ours(ours, distinct), distinct.codes)
+        for header in sorted(self.plan.others, key=fold_header):
+            distinct = self._distinct(batch, [self.plan.others[header]])
+            results = self._read_other(header, distinct)
+            fields[f"other:{fold_header(header)}"] = _Field(results, distinct.codes)
+        kept = self._keep_rows(fields, batch.lines)
+        people = [fields[ours] for ours in self.request.schema.people_columns if ours in fields]
+        if people:
+            first_byte = people[0].results["value"].str.head(2).str.to_integer(base=16)
+            by_byte = first_byte.fill_null(0).cast(pl.UInt8).to_numpy()[people[0].codes[kept]]
+            kept = kept[np.argsort(by_byte, kind="stable")]
+        rows = pl.concat(
+            [
+                self._gather(name, one, kept)
+                for name, one in fields.items()
+                if self._is_stored(name)
+            ],
+            how="horizontal",
+        )
+        if self.request.schema.may_number_rows and "person_id" not in fields:
+            numbers = pl.int_range(pl.len()) + self.tally.rows + 1
+            rows = rows.select(numbers.cast(pl.String).alias("person_id"), pl.all())
+        self.tally.rows += len(kept)
+        lists = [name for name, dtype in rows.schema.items() if dtype == pl.List]
+        return rows.explode(lists, empty_as_null=True, keep_nulls=True) if lists else rows
+
+    def _is_stored(self, name: str) -> bool:
+        column = self.request.schema.columns.get(name)
+        return column is None or column.stored_as not in self.plan.columns
+
+    def _read_ours(self, ours: str, distinct: Distinct) -> pl.DataFrame:
+        column, positions = self.request.schema.columns[ours], self.plan.columns[ours]
+        is_name = column.kind in ("name", "surname")
+        parts = [
+            blank_missing(part, is_name or position in self.plan.keeps_na)
+            for part, position in zip(distinct.values, positions, strict=True)
+        ]
+        where = f"{self.request.path.name}: '{ours}'"
+        time_format = self.plan.time_formats.get(ours, "iso")
+        results = read_cells(
+            Cells(parts, column, self.rules, where, self.plan.decimal, time_format)
+        )
+        is_missing = pl.any_horizontal(
+            [part.is_null().alias(str(k)) for k, part in enumerate(parts)]
+        )
+        is_missing |= pl.col("is_absent") if "is_absent" in results else False
+        fault = pl.coalesce(
+            pl.col("fault") if "fault" in results else pl.lit(None, pl.String),
+            pl.when(VALUE.is_null() & ~is_missing).then(pl.lit("is unreadable")),
+            pl.when(is_missing & (not column.nullable)).then(pl.lit("is missing")),
+        )
+        results = results.with_columns(
+            fault=ours + " " + fault,
+            note=ours + " " + (pl.col("note") if "note" in results else pl.lit(None, pl.String)),
+            is_blank=self._is_blank(parts[0], positions[0]),
+        )
+        if column.lenient:
+            results = results.with_columns(
+                value=pl.when(pl.col("fault").is_null()).then(VALUE),
+                note=pl.col("fault") + ", and was left empty",
+                fault=pl.lit(None, pl.String),
+            )
+        if column.kind == "peer":
+            results = results.with_columns(
+                value=pl.when(~VALUE.is_in(self.excluded.implode())).then(VALUE)
+            )
+        return results
+
+    def _read_other(self, header: str, distinct: Distinct) -> pl.DataFrame:
+        position = self.plan.others[header]
+        texts = blank_missing(distinct.values[0], position in self.plan.keeps_na)
+        hide = self.request.schema.others == "compared"
+        values = read_other_cells(texts, self.plan.decimal, position in self.plan.numeric, hide)
+        note = pl.lit(f"{header} holds what looks like an identifier, and was left empty")
+        return pl.select(
+            value=values,
+            fault=pl.lit(None, pl.String),
+            note=pl.when(values.is_null() & texts.is_not_null() & (not hide)).then(note),
+            is_blank=self._is_blank(texts, position),
+        )
+
+    def _is_blank(self, texts: pl.Series, position: int) -> pl.Series:
+        """Empty cells, and those of a header that comes again where files were joined."""
+        header = self.plan.layout.header[position] if self.plan.layout.header else ""
+        return (texts == header).fill_null(True)
+
+    def _keep_rows(self, fields: dict[str, _Field], lines: np.ndarray) -> np.ndarray:
+        blanks = [one.rows_where(pl.col("is_blank")) for one in fields.values()]
+        is_kept = np.ones(len(lines), bool)
+        if all(blank is not None for blank in blanks):
+            is_kept = ~np.all(np.array(blanks), axis=0)
+        for ours in fields.keys() & set(self.request.schema.people_columns):
+            opted_out = fields[ours].rows_where(VALUE.is_in(self.excluded.implode()))
+            if opted_out is not None:
+                self.tally.opted_out += int((opted_out & is_kept).sum())
+                is_kept &= ~opted_out
+        for one in fields.values():
+            for rule in one.results["fault"].drop_nulls().unique(maintain_order=True):
+                is_faulty = one.rows_where(pl.col("fault") == rule) & is_kept
+                self.tally.reject(rule, lines[is_faulty])
+                is_kept &= ~is_faulty
+        return np.flatnonzero(is_kept)
+
+    def _gather(self, name: str, one: _Field, kept: np.ndarray) -> pl.DataFrame:
+        codes = one.codes[kept]
+        if one.results["note"].count() or name.startswith("other:"):
+            counted = one.results.with_columns(rows=np.bincount(codes, minlength=len(one.results)))
+            self._count_cells(name, counted.filter(pl.col("rows") > 0))
+        column = self.request.schema.columns.get(name)
+        name = (column and column.stored_as) or name
+        derived = {key: name + key for key in one.results.columns if key.startswith("_")}
+        return one.results.select("value", *derived).rename({"value": name, **derived})[codes]
+
+    def _count_cells(self, name: str, counted: pl.DataFrame) -> None:
+        notes = counted.drop_nulls("note").group_by("note").agg(pl.sum("rows"))
+        self.tally.notes.update(dict(notes.iter_rows()))
+        if name.startswith("other:"):
+            is_number = VALUE.cast(pl.Float64, strict=False).is_not_null()
+            counts = counted.drop_nulls("value").select(
+                numbers=pl.col("rows").filter(is_number).sum(),
+                texts=pl.col("rows").filter(~is_number).sum(),
+                distinct_numbers=is_number.sum(),
+                distinct_texts=VALUE.filter(~is_number).str.to_lowercase().n_unique(),
+            )
+            held, new = self.tally.others[name.removeprefix("other:")], counts.row(0, named=True)
+            for key, count in new.items():
+                held[key] = max(held[key], count) if "distinct" in key else held[key] + count
+
+
+def _hash_rows(rows: pl.DataFrame) -> int:
+    return int(rows.hash_rows().to_numpy().sum())

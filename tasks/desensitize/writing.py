@@ -1,0 +1,41 @@
+"""Storing one file's clean rows as a part of a table."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from wayfolk.errors import InputError
+from wayfolk.storage.stored import write_parts
+from wayfolk.tasks.desensitize.rows import RowReader, Tally
+
+ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
+
+
+def stamp_file(path: Path) -> list[int]:
+    """What changes when a file is written to or replaced."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def refuse_changed_file(path: Path, stamp: list[int]) -> None:
+    """Stop if the file is no longer the one that was planned."""
+    if not path.exists() or stamp_file(path) != stamp:
+        raise InputError(
+            f"{path.name}: the file changed while it was read. Run again once it is complete."
+        )
+
+
+def write_rows(folder: Path, reader: RowReader) -> None:
+    """Write the rows batch by batch, and the tally as `facts`."""
+    batches: Iterable[pl.DataFrame] = reader
+    for number, rows in enumerate(batches):
+        path = folder / f"rows-{number:05}.parquet"
+        rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
+    write_parts(folder, {"facts": tally_facts(reader.tally)})
+
+
+def tally_facts(tally: Tally) -> dict[str, Any]:
+    """A tally as JSON."""
+    return vars(tally) | {"content": f"{tally.content % 2**64:016x}"}

@@ -1,0 +1,63 @@
+"""Writing tables for the user, with real ids only where they were asked for."""
+
+import shutil
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as columns
+
+from wayfolk.storage.writing import replacing
+from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.ingest.requests import list_requests
+from wayfolk.tasks.inputs import ingest
+from wayfolk.tasks.runs import Run
+
+ID_COLUMNS = ("person_id", "person_a", "person_b")
+REVEALED = ("scores", "ties")
+_FORMULA = r"^[=+\-@\t\r]"
+_HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
+
+
+def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
+    """Write Parquet, or CSV in which a spreadsheet takes no text for a formula."""
+    with replacing(path, private) as partial:
+        if path.suffix == ".parquet":
+            rows.sink_parquet(partial)
+            return
+        names = pl.Series("name", rows.collect_schema().names(), pl.String)
+        safe_names = names.to_frame().select(_as_text(pl.col("name")))["name"]
+        text = (columns.string() | columns.categorical() | columns.enum()).cast(pl.String)
+        rows = rows.with_columns(_as_text(text).name.keep())
+        rows.rename(dict(zip(names, safe_names, strict=True))).sink_csv(partial)
+
+
+def export_run(run: Run, folder: Path, out: Path, tables: dict[str, pl.LazyFrame]) -> None:
+    """Copy a run's output to `out`. To reveal ids, the inputs are read again."""
+    revealed = {n: rows for n, rows in tables.items() if run.reveal and Path(n).stem in REVEALED}
+    ids = _read_spellings(run) if revealed else pl.DataFrame()
+    for name, rows in revealed.items():
+        held = [column for column in ID_COLUMNS if column in rows.collect_schema()]
+        real = pl.col(held).replace(ids["pseudonym"], ids["id"])
+        write_table(rows.with_columns(real), out / name, private=True)
+    for file in folder.iterdir():
+        if file.name not in revealed and file.name != "run.json":
+            with replacing(out / file.name) as partial:
+                shutil.copyfile(file, partial)
+
+
+def _as_text(cell: pl.Expr) -> pl.Expr:
+    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
+    return pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell)
+
+
+def _read_spellings(run: Run) -> pl.DataFrame:
+    """Each pseudonym's first spelling, with the inputs that list people before the logs."""
+    requests = list_requests(run.job, run.day, run.trained_on)
+    ids = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
+    for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
+        reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
+        for spellings in reader.spellings() if request.name != "opt_out" else ():
+            ids = pl.concat([ids, spellings.drop_nulls()])
+            ids = ids.unique("pseudonym", keep="first", maintain_order=True)
+    return ids

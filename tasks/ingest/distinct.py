@@ -1,0 +1,60 @@
+"""Columns as their distinct values, so that costly reading is done once for each."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute
+
+MISSING = ["", "NULL", "null", "(null)", r"\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """The distinct values of one or more columns, as trimmed text, and each row's index in them."""
+
+    values: list[pl.Series]
+    codes: np.ndarray
+
+
+def find_distinct(columns: list[pa.ChunkedArray]) -> Distinct:
+    """Find the distinct values of a column, or the distinct combinations of several."""
+    texts, codes = _encode(columns[0])
+    values = [texts]
+    for column in columns[1:]:
+        texts, more = _encode(column)
+        pairs = pa.array(codes.astype(np.int64) * len(texts) + more).dictionary_encode()
+        left, right = np.divmod(pairs.dictionary.to_numpy(), max(len(texts), 1))
+        values = [*(earlier.gather(left) for earlier in values), texts.gather(right)]
+        codes = pairs.indices.to_numpy()
+    return Distinct(values, codes.view(np.uint32))
+
+
+def blank_missing(values: pl.Series, keep_na: bool = False) -> pl.Series:
+    """Empty the cells that stand for a missing value. In a column of codes `NA` is Namibia."""
+    tokens = [token for token in MISSING if not (keep_na and token == "NA")]
+    return pl.select(pl.when(~values.is_in(tokens)).then(values)).to_series()
+
+
+def holds_country_codes(header: str, values: pl.Series) -> bool:
+    """Whether the other values beside `NA` are two-letter codes, with none that marks a gap."""
+    others = blank_missing(values).drop_nulls()
+    if others.is_empty():
+        return "country" in header.lower()
+    is_named = any(word in header.lower() for word in ("country", "nation", "origin", "region"))
+    is_code = others.str.contains(r"^[A-Za-z]{2}$").all()
+    return is_code and (is_named or others.str.to_uppercase().n_unique() > 2)
+
+
+def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_nested(column.type):
+        lists = pl.Series(column).cast(pl.List(pl.String))
+        column = pa.chunked_array([lists.list.join(",").to_arrow()])
+    if pa.types.is_null(column.type):
+        column = column.cast(pa.string())
+    encoded = pyarrow.compute.dictionary_encode(column, null_encoding="encode").combine_chunks()
+    texts = pl.Series("value", encoded.dictionary).cast(pl.String).str.strip_chars()
+    return texts, encoded.indices.to_numpy()

@@ -1,0 +1,181 @@
+"""Finding the table in a file, and our columns in its header."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import Header, Input
+from wayfolk.jobs.settings import suggest
+from wayfolk.schemas import Schema, fold_header
+from wayfolk.tasks.ingest import reader
+from wayfolk.tasks.ingest.reader import Layout, Rows
+from wayfolk.tasks.ingest.survey import survey_file
+
+MAX_COLUMNS = 10_000
+_LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
+
+
+def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) -> Layout:
+    """Find the sheet, separator and header row. `expected` are further headers to look for."""
+    survey = survey_file(path, source.encoding)
+    mapped = [header for ours in source.columns for header in _mapped(source, ours)]
+    named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
+    wanted = {fold_header(h) for h in [*mapped, *named, *expected] if isinstance(h, str)}
+    by_position = any(isinstance(header, int) for header in mapped)
+    layout = Layout(survey)
+    if survey.format == "parquet":
+        header = tuple(reader.read_parquet_header(path, survey))
+        layout = replace(layout, header=header, width=len(header))
+    else:
+        if survey.format == "excel":
+            sheets = reader.read_sheet_tops(path, survey)
+            layout = replace(layout, sheet=_choose_sheet(path, sheets, source.sheet, wanted))
+            rows = sheets[layout.sheet or ""]
+        else:
+            separator, rows = reader.read_text_top(path, survey, source.separator)
+            layout = replace(layout, separator=separator)
+        layout = _locate_table(layout, rows, wanted, by_position)
+    if layout.width > MAX_COLUMNS:
+        raise InputError(
+            f"{path.name}: it has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
+            "Export fewer."
+        )
+    return layout
+
+
+def match_columns(
+    path: Path, name: str, layout: Layout, source: Input, schema: Schema
+) -> dict[str, list[int]]:
+    """The positions, from 0, of each of our columns that the file has."""
+    ignored = {fold_header(header) for header in source.ignore}
+    taken = {
+        fold_header(h) for o in source.columns for h in _mapped(source, o) if isinstance(h, str)
+    }
+    columns = {}
+    for ours, column in schema.columns.items():
+        if ours in source.columns:
+            found = [_position(path, layout, header) for header in _mapped(source, ours)]
+            if None not in found:
+                columns[ours] = [position for position in found if position is not None]
+            continue
+        for header in (ours, *column.aliases):
+            is_free = fold_header(header) not in ignored | taken
+            if is_free and (position := _position(path, layout, header)) is not None:
+                columns.setdefault(ours, [position])
+    if not columns and layout.width == len(schema.columns) == 1:
+        return {ours: [0] for ours in schema.columns}  # a bare list
+    _require_columns(path, name, layout, source, schema, set(columns))
+    return columns
+
+
+def _mapped(source: Input, ours: str) -> list[Header]:
+    headers = source.columns[ours]
+    return headers if isinstance(headers, list) else [headers]
+
+
+def _position(path: Path, layout: Layout, header: Header) -> int | None:
+    if isinstance(header, int):
+        return header - 1 if header <= layout.width else None
+    found = [k for k, cell in enumerate(layout.header) if fold_header(cell) == fold_header(header)]
+    if len(found) > 1:
+        raise InputError(f"{path.name}: two columns are called '{header}'. Rename one of them.")
+    return found[0] if found else None
+
+
+def _require_columns(
+    path: Path, name: str, layout: Layout, source: Input, schema: Schema, found: set[str]
+) -> None:
+    missing = [
+        ours
+        for ours, column in schema.columns.items()
+        if ours not in found and column.required and not _may_be_numbered(ours, source, schema)
+    ]
+    if schema.one_of and not any(found.issuperset(names) for names in schema.one_of):
+        missing += min(([n for n in names if n not in found] for names in schema.one_of), key=len)
+    # A mapped column that is absent is a mistake, unless it is an outcome not yet known.
+    missing += [o for o in source.columns if o in schema.columns and o not in found]
+    if not missing:
+        return
+    ours = missing[0]
+    asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
+    problem = f"{path.name}: no column for '{ours}'{asked}."
+    if not layout.header:
+        raise InputError(
+            f"{problem} The file seems to have no header, and has {layout.width} columns.\n"
+            f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1"
+        )
+    shown = [cell for cell in layout.header if cell][:80]
+    hint = suggest(str(source.columns.get(ours, ours)), shown)
+    guess = hint.split("'")[1] if hint.startswith("Did") else "..."
+    raise InputError(
+        f"{problem} The header has: {', '.join(shown)}.\n"
+        f'Name it in the job file:  [inputs.{name}]  columns.{ours} = "{guess}"'
+    )
+
+
+def _may_be_numbered(ours: str, source: Input, schema: Schema) -> bool:
+    return ours == "person_id" and schema.may_number_rows and ours not in source.columns
+
+
+def _hits(row: list[str], wanted: set[str]) -> int:
+    return len({fold_header(cell) for cell in row} & wanted)
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _choose_sheet(path: Path, sheets: dict[str, Rows], sheet: str | None, wanted: set[str]) -> str:
+    if sheet is not None:
+        chosen = [name for name in sheets if fold_header(name) == fold_header(sheet)]
+    else:
+        hits = {n: max(_hits(row, wanted) for row in rows) for n, rows in sheets.items() if rows}
+        chosen = [name for name in hits if hits[name] == max(hits.values())] or list(sheets)[:1]
+    if len(chosen) != 1:
+        problem = "several sheets could be the table" if chosen else f"no sheet '{sheet}'"
+        raise InputError(
+            f"{path.name}: {problem}. It has: {', '.join(sheets)}. Name one as `sheet` in the job."
+        )
+    return chosen[0]
+
+
+def _locate_table(layout: Layout, rows: Rows, wanted: set[str], by_position: bool) -> Layout:
+    filled = [k for k, row in enumerate(rows) if _filled(row)]
+    if not filled:
+        return layout
+    top = max(filled, key=lambda k: (_hits(rows[k], wanted), _filled(rows[k]), -k))
+    has_header = _hits(rows[top], wanted) > 0
+    if not has_header:
+        usual = Counter(_filled(rows[k]) for k in reversed(filled)).most_common(1)[0][0]
+        top = next(k for k in filled if _filled(rows[k]) >= min(usual, 2))
+        has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
+    body = [rows[k] for k in filled if k >= top + has_header]
+    widths = Counter(map(len, body or [rows[top]]))
+    # Rows may be wider than the header only by a trailing separator.
+    width = widths.most_common(1)[0][0]
+    named = max((k + 1 for k, cell in enumerate(rows[top]) if cell.strip()), default=0)
+    if has_header and (
+        width < named or any(_filled(row[len(rows[top]) :]) for row in body if len(row) == width)
+    ):
+        width = len(rows[top])
+    header = [" ".join(cell.lstrip("\ufeff").split()) for cell in rows[top]] + [""] * width
+    return replace(
+        layout,
+        header=tuple(header[:width]) if has_header else (),
+        width=width,
+        skip_rows=top + has_header,
+    )
+
+
+def _is_header(row: list[str], below: Rows) -> bool:
+    """Whether a row is surely names and not data, since a header may be shown and stored."""
+    columns = [[other[k] for other in below if len(other) > k] for k in range(len(row))]
+    if any(
+        _LIKE_DATA.search(c) or (c and c in cells) for c, cells in zip(row, columns, strict=True)
+    ):
+        return False
+    return len(row) > 1 and any(
+        sum(bool(_LIKE_DATA.search(cell)) for cell in cells) > len(cells) / 2 for cells in columns
+    )

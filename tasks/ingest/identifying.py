@@ -1,0 +1,76 @@
+"""Telling which of a table's other columns could identify a person."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from wayfolk.sensitive import is_sensitive, split_words
+
+EMAIL = r"[^\s@]+@[^\s@]+\.[A-Za-z]{2,}"
+URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\S*$"
+# A cell that holds one of these is emptied, whatever its column.
+IDENTIFIER = rf"{EMAIL}|(\d[ ()-]{{0,2}}){{9,}}|\d{{7}}|://"
+DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
+
+ID_LIKE = "looks like an id"
+NEARLY_UNIQUE = "nearly every value differs, as in an id or free text"
+SENSITIVE = "tells of health, religion or ethnicity"
+
+_WHOSE = r"((first|last|full|given|family|middle|maiden|nick|sur|user|customer|client|contact|subscriber|passenger|holder|account|owner|guest|member|home|work|billing|postal|street|alt|other|primary|secondary|emergency|spouse) ?)*"
+_HEADERS = {
+    "holds names": rf"{_WHOSE}names?|姓名|名字|户名",
+    "holds phone numbers": rf"{_WHOSE}(tel|(tele|cell|mobile)? ?phone|mobile|msisdn)( ?(no|nr|num|number))?( ?\d)?|.*(手机号|电话)(号?码)?",
+    "holds e-mail addresses": rf"{_WHOSE}e? ?mail( address)?|邮箱",
+    "holds addresses": rf"{_WHOSE}(ip )?(address|street)( line)?( ?\d)?|地址|住址",
+    "holds ids of people or devices": r"(.* )?(imsi|imei|iccid|iban|ssn|passport|national id|id card|card number)( ?(no|nr|num|number))?|.*身份证.*",
+}
+_VALUES = {
+    "holds e-mail addresses": EMAIL,
+    "holds phone numbers": r"^(\+|00|\()\d[\d ()./-]{6,}\d$|^0?\d{2,5}[ -]\d{3,4}[ -]\d{4}$|^0\d{2,4}[ -]?\d{6,8}$",
+    "holds ids of people or devices": r"^\d{17}[xX]$|^\d{3}-\d\d-\d{4}$|^[A-Z]{1,2} ?\d{6,9} ?[A-Z]?$",
+    "holds addresses": r"^(\d{1,3}\.){3}\d{1,3}$",
+}
+_ID_WORD = r"(.* )?(id|uid|uuid|guid|key|no|nr|number|code|index|ref)|.*(user|customer|person)id|.*(编号|号码)"
+_PERSON_WORD = r"(.* )?(name|customer|client|contact|subscriber|passenger|holder|owner|guest|user)"
+
+
+def find_danger(
+    header: str, values: pl.Series, counts: np.ndarray, allowed: list[str]
+) -> str | None:
+    """Why a column must be dropped, if it must. `counts` are the rows with each distinct value."""
+    name = pl.lit(header)
+    words, sensitive = pl.select(a=split_words(name), b=is_sensitive(name, allowed)).row(0)
+    if sensitive:
+        return SENSITIVE
+    is_flag = len(values) <= 3 and counts.sum() >= 20 and not (values.str.len_chars() > 20).any()
+    for danger, pattern in _HEADERS.items():
+        if re.fullmatch(pattern, words) and not is_flag:
+            return danger
+    for danger, pattern in _VALUES.items():
+        if counts[values.str.contains(pattern).to_numpy()].sum() > 0.2 * counts.sum():
+            return danger
+    return _find_unique(words, values, int(counts.sum())) if len(values) else None
+
+
+def _find_unique(words: str, values: pl.Series, rows: int) -> str | None:
+    digits = values.str.extract(r"^(\d+)(?:\.0)?$").drop_nulls()
+    lengths = digits.str.len_bytes().filter(digits.str.len_bytes() >= 9)
+    # Amounts vary in length; phone numbers and national ids do not.
+    if len(lengths) and lengths.unique_counts().sort()[-1] > 0.9 * len(values):
+        return "holds phone numbers or ids"
+    is_number = values.cast(pl.Float64, strict=False).count() > len(values) / 2
+    is_whole = len(digits) == len(values)
+    is_varied = len(values) > rows / 2
+    if re.fullmatch(_ID_WORD, words) and (is_whole or not is_number):
+        names_a_person = re.search("user|customer|person|subscriber|account|member|client", words)
+        if is_varied or (names_a_person and len(values) > 50):
+            return ID_LIKE
+    if is_whole and len(values) == rows > 20:
+        numbers = digits.cast(pl.Int64, strict=False).sort()
+        if numbers[-1] - numbers[0] < 2 * rows or digits.str.len_bytes().n_unique() == 1:
+            return ID_LIKE
+    if is_number or values.str.contains(URL).sum() > len(values) / 2:
+        return None
+    is_named = re.fullmatch(_PERSON_WORD, words) and len(values) > 50
+    return NEARLY_UNIQUE if is_named or (is_varied and len(values) > 10) else None

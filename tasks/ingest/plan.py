@@ -1,0 +1,186 @@
+"""The plan for reading one file. It holds no row."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import Input
+from wayfolk.schemas import Schema, fold_header
+from wayfolk.tasks.ingest import identifying, times
+from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct, holds_country_codes
+from wayfolk.tasks.ingest.header import find_layout, match_columns
+from wayfolk.tasks.ingest.numbers import find_decimal_mark, plain_numbers
+from wayfolk.tasks.ingest.reader import BATCH_CELLS, Batch, Layout, read_batches
+
+SAMPLE_VALUES = 5000
+
+
+@dataclass(frozen=True)
+class Request:
+    """One file of one input, and what the job says about it."""
+
+    name: str
+    path: Path
+    source: Input
+    schema: Schema
+    allow_sensitive: list[str] = field(default_factory=list)
+    trained_on: list[str] | None = None  # when scoring: the other columns that the model knows
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to read a file. Positions count from 0."""
+
+    layout: Layout
+    columns: dict[str, list[int]] = field(default_factory=dict)
+    others: dict[str, int] = field(default_factory=dict)
+    dropped: dict[str, str] = field(default_factory=dict)  # header: why
+    time_formats: dict[str, str] = field(default_factory=dict)
+    decimal: str = "."
+    keeps_na: list[int] = field(default_factory=list)
+    numeric: list[int] = field(default_factory=list)  # other columns where long numbers are amounts
+
+    @property
+    def positions(self) -> list[int]:
+        """The columns that are read."""
+        named = [position for found in self.columns.values() for position in found]
+        return sorted({*named, *self.others.values()})
+
+
+def plan_file(request: Request) -> Plan:
+    """Work out a file's dialect, columns and spellings, and which columns must be dropped."""
+    path, source, schema = request.path, request.source, request.schema
+    layout = find_layout(path, source, schema, request.trained_on or [])
+    if not layout.width:
+        return Plan(layout)
+    plan = Plan(layout, match_columns(path, request.name, layout, source, schema))
+    plan = replace(plan, others=_find_others(request, plan))
+    cells = BATCH_CELLS if plan.others else 1
+    batches = read_batches(path, layout, plan.positions or [0], cells)
+    if (sample := next(batches, None)) is None:
+        return plan
+    texts = {k: find_distinct([column[:50_000]]).values[0] for k, column in sample.columns.items()}
+    plan = replace(
+        plan,
+        keeps_na=[k for k in texts if holds_country_codes(_header(layout, k), texts[k])],
+        decimal=source.decimal or _find_decimal_mark(request, plan, texts),
+        time_formats={
+            ours: _find_time_format(request, plan, ours, sample)
+            for ours in plan.columns
+            if schema.columns[ours].kind in ("time", "date")
+        },
+    )
+    return _drop_dangers(request, plan, sample)
+
+
+def _header(layout: Layout, position: int) -> str:
+    return (layout.header and layout.header[position]) or f"column_{position + 1}"
+
+
+def _find_others(request: Request, plan: Plan) -> dict[str, int]:
+    if request.schema.others == "ignored":
+        return {}
+    path, layout = request.path, plan.layout
+    headers = {k: _header(layout, k) for k in range(layout.width)}
+    ignored = {fold_header(header): header for header in request.source.ignore}
+    unknown = ignored.keys() - set(map(fold_header, headers.values()))
+    if unknown and request.trained_on is None:
+        raise InputError(
+            f"{path.name}: `ignore` under [inputs.{request.name}] names "
+            f"'{ignored[min(unknown)]}', which is no column. It has: {', '.join(headers.values())}."
+        )
+    # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
+    taken = {*ignored, *map(fold_header, [*request.schema.columns, *request.source.columns])}
+    for headers_mapped in request.source.columns.values():
+        mapped = headers_mapped if isinstance(headers_mapped, list) else [headers_mapped]
+        taken |= {fold_header(h if isinstance(h, str) else headers.get(h - 1, "")) for h in mapped}
+    others: dict[str, int] = {}
+    for position, header in headers.items():
+        is_unnamed = layout.header and not layout.header[position]
+        if position in plan.positions or fold_header(header) in taken or is_unnamed:
+            continue
+        if fold_header(header) in map(fold_header, others):
+            raise InputError(f"{path.name}: two columns are called '{header}'. Rename one of them.")
+        others[header] = position
+    return others
+
+
+def _find_decimal_mark(request: Request, plan: Plan, texts: dict[int, pl.Series]) -> str:
+    if plan.layout.survey.format != "text":
+        return "."
+    positions = [*plan.others.values()] + [
+        found[0]
+        for ours, found in plan.columns.items()
+        if request.schema.columns[ours].kind in ("number", "longitude", "latitude", "text")
+    ]
+    columns = {_header(plan.layout, k): texts[k].head(SAMPLE_VALUES) for k in positions}
+    return find_decimal_mark(request.path, columns, plan.layout.separator)
+
+
+def _find_time_format(request: Request, plan: Plan, ours: str, sample: Batch) -> str:
+    positions = plan.columns[ours]
+
+    def spellings(batch: Batch) -> pl.Series:
+        parts = find_distinct([batch.columns[k] for k in positions]).values
+        return times.join_day_and_clock([blank_missing(part) for part in parts]).drop_nulls()
+
+    values = spellings(sample)
+    values = values.gather_every(len(values) // SAMPLE_VALUES + 1)
+    stated = request.source.time_format
+    if stated and (request.schema.columns[ours].kind == "time" or _reads(values, stated)):
+        return stated
+    formats = times.fitting_formats(values)
+    if len(formats) > 1:  # only a day past the 12th settles it, and that may come late
+        days = [
+            spellings(batch).str.replace(r"[ T]\d\d?:.*", "").unique()
+            for batch in read_batches(request.path, plan.layout, positions)
+        ]
+        formats = times.fitting_formats(pl.concat(days).unique())
+    if len(formats) == 1:
+        return formats[0]
+    problem, choices = (
+        ("fit both day first and month first", '"day_first" or "month_first"')
+        if formats
+        else ("are numbers in no evident unit", '"epoch_s", "epoch_ms", "excel" or a pattern')
+    )
+    raise InputError(
+        f"{request.path.name}: the values of '{ours}' {problem}.\n"
+        f"Say which in the job file:  [inputs.{request.name}]  time_format = {choices}"
+    )
+
+
+def _reads(values: pl.Series, time_format: str) -> bool:
+    """Whether a format that was stated for the times suits a column of dates too."""
+    is_epoch = time_format in times.MS_PER_UNIT
+    return not is_epoch and times.parse_times(values, time_format)["wall"].count() > len(values) / 2
+
+
+def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
+    known = {fold_header(header) for header in request.trained_on or ()}
+    others, dropped, numeric = {}, {}, []
+    for header, position in plan.others.items():
+        distinct = find_distinct([sample.columns[position]])
+        values = plain_numbers(blank_missing(distinct.values[0]), plan.decimal)
+        counts = np.bincount(distinct.codes, minlength=len(values))[values.is_not_null().to_numpy()]
+        values = values.drop_nulls()
+        danger = identifying.find_danger(header, values, counts, request.allow_sensitive)
+        # How many values differ depends on the file's length, so training's verdict stands.
+        is_by_count = danger in (identifying.NEARLY_UNIQUE, identifying.ID_LIKE)
+        is_compared = danger == identifying.NEARLY_UNIQUE and request.schema.others == "compared"
+        if is_compared or (is_by_count and fold_header(header) in known):
+            danger = None
+        if not danger and request.trained_on is not None and fold_header(header) not in known:
+            danger = "the model was not trained on it"
+        if danger:
+            dropped[header] = danger
+            continue
+        others[header] = position
+        if (
+            counts[values.cast(pl.Float64, strict=False).is_not_null().to_numpy()].sum()
+            > counts.sum() / 4
+        ):
+            numeric.append(position)
+    return replace(plan, others=others, dropped=dropped, numeric=numeric)

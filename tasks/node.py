@@ -1,0 +1,66 @@
+"""How a function becomes a node of a run's graph."""
+
+import functools
+import inspect
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any, ParamSpec, TypeVar
+
+from prefect import Task, get_run_logger, unmapped
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext, TaskRunContext
+
+from wayfolk.errors import PassingError
+from wayfolk.storage.stored import Parts, Stored, store, write_parts
+from wayfolk.tasks.scrubbing import scrubbed
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
+    """A Prefect task that leaves no argument, result or library's error text with Prefect."""
+    name = work.__name__.replace("_", " ")
+
+    @functools.wraps(work)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        logging.getLogger("wayfolk.progress").info(name)
+        with scrubbed(name):
+            return work(*args, **kwargs)
+
+    return Task(
+        guarded,
+        name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=2,
+        retry_delay_seconds=[2, 10],
+        retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
+    )
+
+
+def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:
+    """A node whose parts are kept in the workspace. With the same arguments it is not run again."""
+
+    @functools.wraps(work)
+    def cached(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Stored:
+        inputs = [work.__module__, inspect.signature(work).bind(*args, **kwargs).arguments]
+        return store(
+            "derived", work.__name__, inputs, lambda into: write_parts(into, work(*args, **kwargs))
+        )
+
+    return node(cached)
+
+
+def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Result]:
+    """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all."""
+    items = list(items)
+    futures = task.map(items, *map(unmapped, shared)) if items else []
+    return [future.result() for future in futures]
+
+
+def announce(message: str) -> None:
+    """Tell the user something, at the prompt and in the run's log."""
+    logging.getLogger("wayfolk").info(message)
+    if TaskRunContext.get() or FlowRunContext.get():
+        get_run_logger().info(message)

@@ -1,0 +1,45 @@
+"""What several flows need to know about a person: their age, and their yes-or-no label."""
+
+from collections.abc import Collection
+from datetime import date
+
+import polars as pl
+
+from wayfolk.errors import InputError
+
+ADULT_AGE = 18
+UNDER_AGE = f"under {ADULT_AGE}"  # why a row has no score
+
+_YES = ["1", "yes", "y", "true", "t", "是", "ja", "oui"]
+_NO = ["0", "no", "n", "false", "f", "否", "nein", "non", "-1"]
+
+
+def age_on(columns: Collection[str], day: date) -> pl.Expr:
+    """Age in whole years from `birth_date`, or else `age`; null where neither is known."""
+    ages = [pl.col("age")] if "age" in columns else [pl.lit(None, pl.Float64)]
+    if "birth_date" in columns:
+        born = pl.col("birth_date").dt
+        is_before_birthday = (
+            born.month().cast(pl.Int32) * 100 + born.day() > day.month * 100 + day.day
+        )
+        ages.insert(0, (day.year - born.year() - is_before_birthday).cast(pl.Float64))
+    return pl.coalesce(ages).alias("age")
+
+
+def read_labels(labels: pl.Series, source: str, positive: str | None = None) -> pl.Series:
+    """Text labels as booleans. Without `positive`, they must be an evident yes and no."""
+    folded = labels.cast(pl.String).str.to_lowercase()
+    spellings = folded.drop_nulls().unique().sort()
+    wanted = positive and positive.strip().lower()
+    if spellings.is_in(_YES + _NO).all() and (not wanted or wanted in _YES + _NO):
+        return folded.is_in(_NO if wanted in _NO else _YES)
+    if wanted and wanted in spellings:
+        return folded == wanted
+    # With many values the column may be an id, which must not be shown.
+    is_showable = len(spellings) <= 10 and labels.count() >= 3 * len(spellings)
+    held = ", ".join(spellings) if is_showable else f"{len(spellings):,} different values"
+    problem = f"never is '{positive}'" if positive else "is not an evident yes or no"
+    raise InputError(
+        f"{source}: the label {problem}. It holds: {held}.\n"
+        'Name the positive label at the top of the job file:  positive = "..."'
+    )

@@ -1,0 +1,175 @@
+"""What was wrong with the inputs, and when that is too much to go on."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.job import Job
+from wayfolk.schemas import fold_header
+from wayfolk.storage.tables import ColumnType
+from wayfolk.tasks.ingest import identifying
+from wayfolk.tasks.ingest.plan import Plan, Request
+
+
+@dataclass(frozen=True)
+class FileRead:
+    """A file, how it was read, and what it held."""
+
+    request: Request
+    plan: Plan
+    facts: dict[str, Any]
+
+    @property
+    def is_numbered(self) -> bool:
+        return self.request.schema.may_number_rows and "person_id" not in self.plan.columns
+
+
+def drop_repeats(files: list[FileRead]) -> list[FileRead]:
+    """The files that have rows, without those whose rows an earlier file has too."""
+    firsts = {file.facts["content"]: file for file in reversed(files) if file.facts["rows"]}
+    return [file for file in files if firsts.get(file.facts["content"]) is file]
+
+
+def assess_input(files: list[FileRead]) -> dict[str, Any]:
+    """One input's entry in quality.json."""
+    used = drop_repeats(files)
+    counted = [file for file in files if file in used or not file.facts["rows"]]
+
+    def total(key: str) -> dict[str, int]:
+        return dict(sum((Counter(file.facts[key]) for file in counted), Counter()).most_common())
+
+    rejected, kept = total("rejected"), sum(file.facts["rows"] for file in used)
+    opted_out = sum(file.facts["opted_out"] for file in counted)
+    return {
+        "files": [file.request.path.name for file in files],
+        "repeated_files": [file.request.path.name for file in files if file not in counted],
+        "rows_read": kept + opted_out + sum(rejected.values()),
+        "rows_kept": kept,
+        "rows_opted_out": opted_out,
+        "rejected": rejected,
+        "rejected_lines": [
+            {"file": file.request.path.name, "rule": rule, "lines": lines}
+            for file in counted
+            for rule, lines in file.facts["lines"].items()
+        ],
+        "notes": total("notes"),
+        "dropped_columns": {h: why for file in used for h, why in file.plan.dropped.items()},
+    }
+
+
+def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: float) -> None:
+    """Stop when more than `limit` of an input's `rows` were rejected, and give the causes."""
+    total = sum(rejected.values())
+    if total > limit * rows:
+        causes = "\n".join(f"  {count:,} rows: {rule}" for rule, count in rejected.items() if count)
+        raise InputError(
+            f"{source}: {total:,} of {rows:,} rows ({total / rows:.1%}) were rejected, and the "
+            f"limit is {limit:.1%}.\n{causes}\nMend the file, or raise `max_rejected` in the job. "
+            "`wayfolk check` shows how each input was read."
+        )
+
+
+def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) -> None:
+    """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
+    request = files[0].request
+    source = request.path.name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
+    first_lines = {entry["rule"]: entry for entry in reversed(quality["rejected_lines"])}
+    rejected = {
+        f"{rule} (first: {first_lines[rule]['file']}, line {first_lines[rule]['lines'][0]})": count
+        for rule, count in quality["rejected"].items()
+    }
+    # Skipping one line of an opt-out list would score a person who said no.
+    limit = 0 if request.name == "opt_out" and _hides_people(quality) else job.max_rejected
+    limit_rejections(source, quality["rows_read"], rejected, limit)
+    if not quality["rows_kept"] and not request.schema.may_be_empty:
+        cause = "everyone in it has opted out" if quality["rows_opted_out"] else "it has no rows"
+        raise InputError(
+            f"{source}: the table is empty: {cause}. Check `path` under [inputs.{request.name}]."
+        )
+    for file in drop_repeats(files):
+        if file.is_numbered:
+            _refuse_row_numbers(job, file, len(files))
+
+
+def _hides_people(quality: dict[str, Any]) -> bool:
+    return any("fields" in rule for rule in quality["rejected"])
+
+
+def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
+    request = file.request
+    schemas = job.schemas(scoring=False)
+    about_people = [
+        name
+        for name in job.inputs.given()
+        if name != request.name and (name == "opt_out" or schemas[name].people_columns)
+    ]
+    ids = [
+        h
+        for h, why in file.plan.dropped.items()
+        if why == identifying.ID_LIKE or "ids" in why or "phone" in why
+    ]
+    ids += [
+        h
+        for h, why in file.plan.dropped.items()
+        if why == identifying.NEARLY_UNIQUE and "id" in h.lower()
+    ]
+    if ids:
+        reason = f"'{ids[0]}' looks like one (list it in `ignore` if it is not)"
+    elif about_people:
+        reason = f"row numbers cannot be matched with the input '{about_people[0]}'"
+    elif job.schedule.run or job.schedule.score:
+        reason = "row numbers mean nothing from one scheduled run to the next"
+    elif files > 1:
+        reason = "row numbers mean nothing across several files"
+    else:
+        return
+    raise InputError(
+        f"{request.path.name}: no column for 'person_id', and {reason}.\nName it in the job file:  "
+        f'[inputs.{request.name}]  columns.person_id = "{ids[0] if ids else "..."}"'
+    )
+
+
+def type_other_columns(
+    files: list[FileRead], trained_on: dict[str, ColumnType] | None
+) -> dict[str, ColumnType]:
+    """Whether each other column holds numbers or text. When scoring, training's types stand."""
+    dropped = {fold_header(header) for file in files for header in file.plan.dropped}
+    headers = {fold_header(h): h for file in reversed(files) for h in file.plan.others}
+    counts = {
+        fold: sum((Counter(file.facts["others"].get(fold, {})) for file in files), Counter())
+        for fold in sorted(headers.keys() - dropped)
+    }
+    if trained_on is None:
+        return {headers[fold]: "number" if _is_number(c) else "text" for fold, c in counts.items()}
+    for file in files:
+        _refuse_other_columns(file, trained_on, counts)
+    return trained_on
+
+
+def _is_number(counts: Counter[str]) -> bool:
+    """Numbers with a few words among them, such as `Unknown`, are numbers with gaps."""
+    has_few_words = counts["distinct_texts"] <= 3 and counts["distinct_numbers"] > 10
+    return has_few_words or counts["numbers"] > 19 * counts["texts"]
+
+
+def _refuse_other_columns(
+    file: FileRead, trained_on: dict[str, ColumnType], counts: dict[str, Counter[str]]
+) -> None:
+    found = set(map(fold_header, file.plan.others))
+    missing = [name for name in trained_on if fold_header(name) not in found]
+    words = [
+        name
+        for name, kind in trained_on.items()
+        if kind == "number"
+        and (held := counts.get(fold_header(name), Counter()))["distinct_texts"] > 3
+        and held["texts"] > held["numbers"]
+    ]
+    differences = {"missing": missing, "now text, not numbers": words}
+    if any(differences.values()):
+        differences["not used"] = [f"{h} ({why})" for h, why in file.plan.dropped.items()]
+        listed = "\n".join(f"  {how}: {', '.join(n)}" for how, n in differences.items() if n)
+        raise InputError(
+            f"{file.request.path.name}: its columns differ from those the model was trained on.\n"
+            f"{listed}\nExport the same columns as for training, or train again with `wayfolk run`."
+        )

@@ -1,0 +1,67 @@
+"""What a report is made of. Sections and blocks are plain JSON, so a task can store them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+Block = dict[str, Any]
+Section = dict[str, Any]
+Records = pl.DataFrame | Sequence[Mapping[str, Any]]
+
+
+def section(title: str, text: str, *blocks: Block | None) -> Section:
+    """A heading, a paragraph that says how to read what follows, and tables and charts."""
+    return {"title": title, "text": text, "blocks": [block for block in blocks if block]}
+
+
+def figure(label: str, value: str, note: str = "") -> Block:
+    """A large number for the top of the report."""
+    return {"label": label, "value": value, "note": note}
+
+
+def table(rows: Records, title: str = "", marked: int | None = None) -> Block | None:
+    """A table whose headers are the keys. Row `marked` stands out. With no rows there is none."""
+    records = as_records(rows)
+    if not records:
+        return None
+    header = list(dict.fromkeys(key for record in records for key in record))
+    cells = [[format_cell(record.get(key)) for key in header] for record in records]
+    return {"kind": "table", "title": title, "header": header, "rows": cells, "marked": marked}
+
+
+def comparison_table(
+    comparison: Mapping[str, Any], title: str = "", more: Mapping[str, Mapping[str, Any]] = {}
+) -> Block | None:
+    """The result of `evaluation.compare`, with intervals. `more` adds columns, by model."""
+    rows = [
+        {"Model": model}
+        | {name: format_interval(result) for name, result in metrics.items()}
+        | {name: values.get(model) for name, values in more.items()}
+        for model, metrics in comparison.items()
+    ]
+    return table(rows, title, marked=0)
+
+
+def format_interval(result: Mapping[str, Any]) -> str:
+    """Such as `0.671 (0.660 to 0.682)`."""
+    value, low, high = (format_cell(result[key]) for key in ("value", "low", "high"))
+    return f"{value} ({low} to {high})"
+
+
+def format_cell(value: Any) -> str:
+    """Counts with separators, measures to three decimals, and a dash for what is unknown."""
+    value = value.item() if hasattr(value, "item") else value
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3f}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def as_records(rows: Records) -> list[dict[str, Any]]:
+    """A frame or a list of mappings as a list of dicts."""
+    return rows.to_dicts() if isinstance(rows, pl.DataFrame) else [dict(row) for row in rows]

@@ -1,0 +1,92 @@
+"""Charts, as Vega-Lite specifications. A column's name is its axis title."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from wayfolk.tasks.report.blocks import Block, Records, as_records
+
+MAX_POINTS = 200  # on one line
+
+
+def chart(title: str, spec: dict[str, Any], wide: bool = False) -> Block:
+    """Any Vega-Lite specification with its data inline."""
+    return {"kind": "chart", "title": title, "spec": spec, "wide": wide}
+
+
+def line_chart(
+    title: str, rows: Records, x: str, y: str, by: str | None = None, diagonal: bool = False
+) -> Block | None:
+    """A line through the rows in their order, for each value of `by`; long ones are thinned."""
+    lines: dict[Any, list[dict[str, Any]]] = {}
+    for row in as_records(rows):
+        lines.setdefault(row[by] if by else "", []).append({"x": row[x], "y": row[y]})
+    if not lines:
+        return None
+    values = [
+        point | {"by": name, "order": order}
+        for name, line in lines.items()
+        for order, point in enumerate([*line[: -1 : len(line) // MAX_POINTS + 1], line[-1]])
+    ]
+    encoding = {"x": _measure("x", x), "y": _measure("y", y)}
+    colour = {"color": _names("by")} if by else {}
+    has_points = max(map(len, lines.values())) <= 30
+    layers = [
+        {
+            "data": {"values": values},
+            "mark": {"type": "line", "point": has_points},
+            "encoding": encoding | colour | {"order": {"field": "order"}},
+        }
+    ]
+    if diagonal:
+        known = [point[axis] for point in values for axis in "xy" if point[axis] is not None]
+        ends = [{"x": end, "y": end} for end in (min(known), max(known))]
+        mark = {"type": "line", "color": "#9aa5b1", "strokeDash": [4, 4], "strokeWidth": 1}
+        layers.insert(0, {"data": {"values": ends}, "mark": mark, "encoding": encoding})
+    return chart(title, {"layer": layers})
+
+
+def bar_chart(title: str, rows: Records, label: str, value: str) -> Block | None:
+    """A horizontal bar for each row, in their order."""
+    values = [{"label": str(row[label]), "value": row[value]} for row in as_records(rows)]
+    encoding = {"y": _names("label"), "x": _measure("value", value, zero=True)}
+    spec = {"data": {"values": values}, "mark": "bar", "encoding": encoding, "height": {"step": 17}}
+    return chart(title, spec) if values else None
+
+
+def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Block:
+    """One metric of `evaluation.compare`: a dot and its interval for each model."""
+    values = [
+        {"model": model, "is_ours": rank == 0} | metrics[metric]
+        for rank, (model, metrics) in enumerate(comparison.items())
+        if metric in metrics
+    ]
+    colour = {"condition": {"test": "datum.is_ours", "value": "#1f6f8b"}, "value": "#7b8794"}
+    layers = [
+        {"mark": "rule", "encoding": {"x": _measure("low", metric), "x2": {"field": "high"}}},
+        {
+            "mark": {"type": "circle", "size": 70, "opacity": 1},
+            "encoding": {"x": _measure("value", metric)},
+        },
+    ]
+    shared = {"y": _names("model"), "color": colour}
+    spec = {"data": {"values": values}, "encoding": shared, "layer": layers, "height": {"step": 20}}
+    return chart(title, spec)
+
+
+def heatmap(title: str, rows: Records, x: str, y: str, value: str) -> Block:
+    """A grid of shaded cells, such as a confusion matrix. A null value is left blank."""
+    values = [{"x": row[x], "y": row[y], "value": row[value]} for row in as_records(rows)]
+    encoding = {
+        "x": _names("x") | {"title": x, "axis": {"labelAngle": -35}},
+        "y": _names("y") | {"title": y},
+        "color": {"field": "value", "type": "quantitative", "title": value},
+    }
+    return chart(title, {"data": {"values": values}, "mark": "rect", "encoding": encoding})
+
+
+def _measure(field: str, title: str, zero: bool = False) -> dict[str, Any]:
+    return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
+
+
+def _names(field: str) -> dict[str, Any]:
+    return {"field": field, "type": "nominal", "title": None, "sort": None}

@@ -1,0 +1,81 @@
+"""The report as one HTML file that needs no network and runs no script."""
+
+from base64 import b64encode
+from typing import Any
+
+import jinja2
+
+from wayfolk.tasks.report.blocks import Block, Section, section, table
+
+_STYLE = {
+    "font": "Liberation Sans, Arial, sans-serif",
+    "view": {"continuousWidth": 340, "continuousHeight": 230, "stroke": None},
+    "mark": {"color": "#1f6f8b"},
+    "axis": {"gridColor": "#e8ecef", "labelFontSize": 11, "labelLimit": 200, "tickCount": 6},
+    "legend": {"orient": "bottom", "columns": 2, "labelFontSize": 11, "labelLimit": 220},
+    "range": {
+        "category": [
+            "#1f6f8b",
+            "#e08e2b",
+            "#7b8794",
+            "#5b9e5b",
+            "#b5485d",
+            "#7d5ba6",
+            "#8c6d46",
+            "#45b5c4",
+            "#d67ab1",
+            "#b3b32e",
+        ]
+    },
+}
+
+
+def render_page(content: dict[str, Any]) -> str:
+    """Fill the template. All text is escaped."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("wayfolk.tasks.report", "."), autoescape=True
+    )
+    return templates.get_template("report.html").render(content, picture=draw_chart)
+
+
+def draw_chart(block: Block) -> str:
+    """A chart as the address of an SVG picture, in which text can only ever be text."""
+    import vl_convert
+
+    svg = vl_convert.vegalite_to_svg({"config": _STYLE} | block["spec"], allowed_base_urls=[])
+    return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
+
+
+def list_data_faults(inputs: dict[str, Any]) -> list[str]:
+    """A sentence for each thing that was wrong with an input."""
+    faults = []
+    for name, held in inputs.items():
+        if rejected := sum(held["rejected"].values()):
+            causes = "; ".join(f"{rule} ({count:,})" for rule, count in held["rejected"].items())
+            faults.append(
+                f"{name}: {rejected:,} of {held['rows_read']:,} rows were rejected: {causes}."
+            )
+        faults += [f"{name}: in {count:,} rows {note}." for note, count in held["notes"].items()]
+        if dropped := held["dropped_columns"]:
+            columns = "; ".join(f"{header} ({why})" for header, why in dropped.items())
+            faults.append(f"{name}: these columns were left out: {columns}.")
+        if repeated := held["repeated_files"]:
+            faults.append(f"{name}: the rows of {', '.join(repeated)} came twice, and count once.")
+    return faults
+
+
+def describe_inputs(inputs: dict[str, Any]) -> Section:
+    """The closing section: what was read."""
+    rows = [
+        {
+            "Input": name,
+            "Files": held["files"][0] if len(held["files"]) == 1 else len(held["files"]),
+            "Rows read": held["rows_read"],
+            "Rejected": sum(held["rejected"].values()),
+            "Opted out": held["rows_opted_out"],
+            "Kept": held["rows_kept"],
+        }
+        for name, held in inputs.items()
+    ]
+    text = "Identifiers were replaced by pseudonyms as each file was read. quality.json gives the file, line and rule of rejected rows."
+    return section("The data that was read", text, table(rows))

@@ -1,0 +1,29 @@
+"""Every test has a key, a workspace and a Prefect server that are not the user's own."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+import wayfolk  # noqa: F401  (turns Prefect's analytics off)
+
+os.environ["WAYFOLK_KEY"] = "a key for the tests alone, which guards nothing"
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def workspace(tmp_path_factory):
+    """The workspace that the tests of one module share."""
+    with pytest.MonkeyPatch.context() as patch:
+        home = tmp_path_factory.mktemp("workspace")
+        patch.setenv("WAYFOLK_HOME", str(home))
+        yield home
+
+
+@pytest.fixture
+def fresh_workspace(tmp_path, monkeypatch):
+    """A workspace for one test."""
+    monkeypatch.setenv("WAYFOLK_HOME", str(tmp_path / "workspace"))
+    return tmp_path / "workspace"

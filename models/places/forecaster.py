@@ -46,7 +46,7 @@ class NextPlaceForecaster(BaseEstimator):
     def examine(self, histories: Histories, questions: Questions, most_routes: int) -> pl.DataFrame:
         """Set predictions against what happened: a row a question, in order.
 
-        Columns: `person` (a row of `histories.people`), the `rank` of the true place (null past
+        Columns: `person` and `visit` (rows of `histories`), the `rank` of the true place (null past
         ten), and `steps_right`, the length of the route's correct start. That is null where the
         person's visits end before the route does, and beyond a sample of `most_routes`.
         """
@@ -62,9 +62,9 @@ class NextPlaceForecaster(BaseEstimator):
         steps_right = np.full(len(person), np.nan)
         steps_right[rows] = (routes.places == truth).cumprod(axis=1).sum(axis=1)
         rank = np.where(is_right.any(axis=1), is_right.argmax(axis=1) + 1, np.nan)
-        return pl.DataFrame({"person": person, "rank": rank, "steps_right": steps_right}).fill_nan(
-            None
-        )
+        return pl.DataFrame(
+            {"person": person, "visit": questions.stop, "rank": rank, "steps_right": steps_right}
+        ).fill_nan(None)
 
     def _follow(self, histories: Histories, questions: Questions, first: Ranking | None) -> Ranking:
         if self.is_sampled and isinstance(self.model_, PlaceLSTM):

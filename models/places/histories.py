@@ -120,13 +120,11 @@ class Histories:
 
     def ask_from(self, cuts: np.ndarray) -> Questions:
         """Ask about every visit from each person's cut on. The answer is `track.place[stop]`."""
-        person = self.person
-        stop = np.flatnonzero(np.arange(len(person)) >= cuts[person])
-        return self._ask(person[stop], stop)
+        return self.ask(np.flatnonzero(np.arange(len(self.person)) >= cuts[self.person]))
 
     def ask_next(self) -> Questions:
         """Ask where each person goes after their last visit."""
-        return self._ask(np.arange(len(self.people)), self.offsets[1:].copy())
+        return self.ask(self.offsets[1:].copy())
 
     def windows(self, questions: Questions, length: int) -> np.ndarray:
         """The last `length` places before each question; -1 where the history is shorter."""
@@ -134,6 +132,7 @@ class Histories:
         seen = np.where(rows >= questions.first[:, None], self.track.place[rows.clip(0)], -1)
         return np.hstack([seen, questions.ahead])[:, -length:]
 
-    def _ask(self, person: np.ndarray, stop: np.ndarray) -> Questions:
-        first = np.maximum(self.offsets[person], stop - MEMORY)
+    def ask(self, stop: np.ndarray) -> Questions:
+        """Ask what follows each visit `stop` - 1."""
+        first = np.maximum(self.offsets[self.person[stop - 1]], stop - MEMORY)
         return Questions(first, stop, np.empty((len(stop), 0), np.int64))

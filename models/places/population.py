@@ -23,11 +23,13 @@ def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
 
 
-def count_moves(histories: Histories, steps: int = 1) -> sparse.csr_matrix:
-    """Count how often one place is followed by another, `steps` visits later."""
+def count_moves(histories: Histories, fewest_people: int = 1) -> sparse.csr_matrix:
+    """Count how often one place is followed by another, where enough people made that move."""
     person, place, size = histories.person, histories.track.place, len(histories.places)
-    later = steps + np.flatnonzero(person[steps:] == person[: max(len(person) - steps, 0)])
-    return count_pairs(place[later - steps], place[later], (size, size))
+    later = 1 + np.flatnonzero(np.diff(person) == 0)
+    moves = pl.DataFrame({"person": person[later], "here": place[later - 1], "there": place[later]})
+    moves = moves.filter(pl.n_unique("person").over("here", "there") >= fewest_people)
+    return count_pairs(moves["here"].to_numpy(), moves["there"].to_numpy(), (size, size))
 
 
 def look_up(counts: sparse.csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -56,17 +58,18 @@ class Population(BaseEstimator):
     def fit(self, histories: Histories) -> Self:
         """Count the visits. Places are numbered as `histories` numbers them."""
         track, size = histories.track, len(histories.places)
-        self.places_ = histories.places.select("place_id", "category").to_dict(as_series=False)
+        self.places_ = histories.places["place_id"].to_numpy().astype(str)
         self.degrees_ = histories.places.select("lon", "lat").to_numpy()
         self.visits_ = np.bincount(track.place, minlength=size)
         by_person = count_pairs(histories.person, track.place, (len(histories.people), size))
         self.visitors_ = by_person.getnnz(axis=0)
         self.popular_ = np.lexsort((-self.visits_, -self.visitors_))[:POPULAR]
-        self.moves_ = count_moves(histories)
+        self.moves_ = count_moves(histories, fewest_people=2)  # one person's moves are their track
         self.successors_ = commonest(self.moves_, POPULAR // 2)
         self.day_parts_ = count_pairs(track.place, day_part(track.arrived_s), (size, DAY_PARTS))
         self.categories_ = histories.places["category"].drop_nulls().unique().sort().to_list()
-        category, moves = self.number_categories(histories), self.moves_.tocoo()
+        category = self.place_categories_ = self.number_categories(histories)
+        moves = count_moves(histories).tocoo()
         self.category_moves_ = sparse.csr_matrix(
             (moves.data, (category[moves.row], category[moves.col])),
             shape=(len(self.categories_) + 1,) * 2,
@@ -75,9 +78,11 @@ class Population(BaseEstimator):
 
     def places(self) -> pl.DataFrame:
         """Return `place_id`, `lon`, `lat` and `category`, in the order of their numbers."""
-        names = pl.DataFrame(self.places_, schema={"place_id": pl.String, "category": pl.String})
         lon, lat = (pl.Series(degrees, nan_to_null=True) for degrees in self.degrees_.T)
-        return names.select("place_id", lon=lon, lat=lat, category="category")
+        category = pl.Series([None, *self.categories_], dtype=pl.String)[self.place_categories_]
+        return pl.DataFrame(
+            {"place_id": self.places_, "lon": lon, "lat": lat, "category": category}
+        )
 
     def number_categories(self, histories: Histories) -> np.ndarray:
         """Each place's category from 1, or 0 where it has none that training saw."""

@@ -24,7 +24,7 @@ class CandidateRanker(BaseEstimator):
     places and people that training never saw.
     """
 
-    def __init__(self, epochs: int = 6, most_questions: int = 100_000, seed: int = 0) -> None:
+    def __init__(self, epochs: int = 10, most_questions: int = 100_000, seed: int = 0) -> None:
         self.epochs = epochs
         self.most_questions = most_questions
         self.seed = seed

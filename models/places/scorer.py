@@ -11,7 +11,7 @@ from wayfolk.models.networks import fit_network, read_weights, seeded
 from wayfolk.models.places.candidates import Candidates
 from wayfolk.models.places.schedule import one_cycle, shuffled_batches
 
-_HIDDEN, _BATCH, _FEWEST_STEPS = 64, 128, 200
+_HIDDEN, _BATCH, _FEWEST_STEPS, _MOST_STEPS = 64, 128, 200, 4000
 
 
 class Scorer(lightning.LightningModule):
@@ -68,7 +68,7 @@ def train_scorer(
         parts = is_there[rows], candidates.features[own], candidates.context[rows], answers[rows]
         return [torch.from_numpy(part) for part in parts]
 
-    steps = max(epochs * len(answers) // _BATCH, _FEWEST_STEPS)
+    steps = min(max(epochs * len(answers) // _BATCH, _FEWEST_STEPS), _MOST_STEPS)
     with seeded(seed):
         scorer = Scorer(candidates, steps)
         fit_network(scorer, map(gather, shuffled_batches(len(answers), _BATCH, steps, seed)), 1)

@@ -45,7 +45,7 @@ def refuse_swapped(
     if as_given is not None and as_given < 0.1 and exchanged > 0.5:
         raise InputError(
             f"{name}: longitude and latitude look swapped. "
-            "Exchange columns.lon and columns.lat for this input in the job file."
+            "Exchange columns.lon and columns.lat in the job; in an area, longitude comes first."
         )
 
 

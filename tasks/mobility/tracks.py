@@ -48,7 +48,7 @@ def commonest_positions(cells: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def with_absent(rows: pl.DataFrame, **types: type[pl.DataType]) -> pl.DataFrame:
+def with_absent(rows: pl.DataFrame, **types: pl.DataType | type[pl.DataType]) -> pl.DataFrame:
     """Add those of the named optional columns that are absent, empty."""
     absent = {name: pl.lit(None, kind) for name, kind in types.items() if name not in rows.columns}
     return rows.with_columns(**absent)

@@ -1,0 +1,139 @@
+"""The nodes that say which places there are: where each lies, and what it is for."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.job import Job
+from wayfolk.jobs.mobility import LocatedInput
+from wayfolk.sensitive import is_sensitive
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.tables import Table, Tables
+from wayfolk.tasks.mobility.area import mark_inside
+from wayfolk.tasks.mobility.coordinates import refuse_swapped, to_wgs84
+from wayfolk.tasks.mobility.places import label_places, name_places
+from wayfolk.tasks.mobility.tracks import commonest_positions, key_cells, with_absent
+from wayfolk.tasks.node import node, stored
+from wayfolk.tasks.quality import limit_rejections
+
+_NOWHERE = (pl.col("lon") == 0) & (pl.col("lat") == 0)  # what exports write for no position
+
+
+@dataclass(frozen=True)
+class MapRules:
+    """The job's settings that decide what a place is."""
+
+    crs: dict[str, str]  # by input
+    area: str | None
+    by_share: bool
+    allow_sensitive: list[str]
+
+    @classmethod
+    def of(cls, job: Job, area: str | None) -> "MapRules":
+        crs = {name: source.crs for name, source in job.inputs if isinstance(source, LocatedInput)}
+        return cls(crs, area, job.method == "auto", job.allow_sensitive)
+
+
+@stored
+def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRules) -> Parts:
+    """Give each cell that was listed or seen a place, and count the rows that have none."""
+    seen = commonest_positions(pl.concat([pack.frame("cells") for pack in packs]))
+    nowhere = seen.filter(_NOWHERE)
+    cells, findings = (
+        _read_positions(seen.filter(~_NOWHERE.fill_null(False)), source, rules.crs["signalling"]),
+        [],
+    )
+    if "cells" in tables:
+        listed, findings = _read_cell_list(tables["cells"], rules.crs["cells"])
+        cells = pl.concat(
+            [listed, cells.drop_nulls("lon").join(listed, on="cell", how="anti")], how="diagonal"
+        )
+    lost = seen.join(cells, on="cell", how="anti")
+    at_zero = lost.join(nowhere, on="cell", how="semi")["rows"].sum()
+    rejected = {
+        "cell_id is an unknown cell, which `cells` does not list": lost["rows"].sum() - at_zero
+    }
+    cells = name_places(cells).select("cell", "cell_id", "place_id", "lon", "lat").sort("cell")
+    places = cells.unique("place_id").select(
+        "place_id", "lon", "lat", category=pl.lit(None, pl.String)
+    )
+    places = _describe_places(places, tables.get("pois"), source, rules)
+    return {
+        "cells": cells.join(places.select("place_id", "is_inside"), on="place_id"),
+        "places": places,
+        "rejected": rejected | {"lon and lat are both 0, which is no position": at_zero},
+        "findings": findings,
+    }
+
+
+@stored
+def locate_visits(tables: Tables, rules: MapRules) -> Parts:
+    """Give each visited place the position and the category that most of its visits state."""
+    visits = tables["visits"]
+
+    def commonest(*names: str) -> pl.DataFrame:
+        rows = visits.scan().drop_nulls(names).group_by("place_id", *names).len().collect()
+        rows = rows.filter(~_NOWHERE) if "lon" in names else rows
+        return (
+            rows.sort(-pl.col("len").cast(int), *names).unique("place_id", keep="first").drop("len")
+        )
+
+    places = visits.scan().select("place_id").unique().collect()
+    for names in (("lon", "lat"), ("category",)):
+        if set(names) <= set(visits.columns):
+            places = places.join(commonest(*names), on="place_id", how="left")
+    places = with_absent(places, lon=pl.Float64, lat=pl.Float64, category=pl.String)
+    places = _read_positions(places, visits.source, rules.crs["visits"])
+    return {"places": _describe_places(places, tables.get("pois"), visits.source, rules)}
+
+
+@node
+def reject_unknown_cells(tables: Tables, places: Stored, max_rejected: float) -> Tables:
+    """Count the rows that have no place among the rejected, and stop if they are too many."""
+    held, lost = tables.quality["signalling"], places.value("rejected")
+    rejected = held["rejected"] | {rule: count for rule, count in lost.items() if count}
+    source, kept = tables["signalling"].source, held["rows_kept"] - sum(lost.values())
+    limit_rejections(source, held["rows_read"], rejected, max_rejected)
+    if not kept:
+        raise InputError(f"{source}: no row has a known cell. Map `cell_id` alike in both inputs.")
+    held = held | {"rejected": rejected, "rows_kept": kept}
+    return replace(tables, quality=tables.quality | {"signalling": held})
+
+
+def _read_positions(rows: pl.DataFrame, source: str, crs: str) -> pl.DataFrame:
+    refuse_swapped(rows, source)
+    return to_wgs84(rows, crs).with_columns(pl.col("lon", "lat").round(6))
+
+
+def _read_cell_list(table: Table, crs: str) -> tuple[pl.DataFrame, list[str]]:
+    rows = key_cells(table.read().filter(~_NOWHERE)).with_columns(rows=pl.lit(1, pl.Int64))
+    moved = (
+        rows.unique(["cell", "lon", "lat"])
+        .filter(pl.col("cell").is_duplicated())["cell"]
+        .n_unique()
+    )
+    finding = f"cells: {moved:,} cells are listed at several positions; the commonest was taken."
+    return _read_positions(commonest_positions(rows), table.source, crs), [finding] * bool(moved)
+
+
+def _describe_places(
+    places: pl.DataFrame, pois: Table | None, source: str, rules: MapRules
+) -> pl.DataFrame:
+    """Label the places and tell which lie in the area. A sensitive category is left empty."""
+    places = places.select("place_id", "lon", "lat", "category").sort("place_id")
+    if pois and places["lon"].count():
+        points = _read_positions(pois.read().unique(), pois.source, rules.crs["pois"])
+        west, south = places.select(pl.min("lon", "lat")).row(0)
+        east, north = places.select(pl.max("lon", "lat")).row(0)
+        refuse_swapped(
+            points, f"{pois.source} or {source}", (west - 1, south - 1, east + 1, north + 1)
+        )
+        places = label_places(places, points, rules.by_share)
+    is_fit = ~is_sensitive(pl.col("category"), rules.allow_sensitive)
+    places = places.with_columns(category=pl.when(is_fit).then("category"))
+    return (
+        mark_inside(places, rules.area, source)
+        if len(places)
+        else places.with_columns(is_inside=True)
+    )

@@ -1,0 +1,112 @@
+"""The nodes from signalling or ready visits to stays: once a file, then once a shard of people."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+
+import polars as pl
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.mobility import StayRules
+from wayfolk.storage.stored import Parts, Stored, store, write_parts
+from wayfolk.storage.tables import SHARD_ROWS, Table, in_shard, plan_shards
+from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks, with_absent
+from wayfolk.tasks.node import node, stored
+
+STAY_COLUMNS = ("person_id", "place_id", "start", "end", "lon", "lat", "category")
+_GROUP_RECORDS = 50_000  # in a Parquet row group, so that a shard reads little of its neighbours
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+def cut_files(signalling: Table) -> list[Table]:
+    """A piece for each file, or several for a large one. No piece depends on another file."""
+    return [
+        replace(file, shard=shard) if file.rows > SHARD_ROWS else file
+        for file in signalling.by_file()
+        for shard in plan_shards(file.rows if file.rows > SHARD_ROWS else 0)
+    ]
+
+
+@node
+def pack_records(piece: Table, grid_m: float | None) -> Stored:
+    """Store a piece's `tracks` and the `cells` that it names."""
+    if ("lon" in piece.columns) != ("lat" in piece.columns):
+        raise InputError(f"{piece.source}: give both `lon` and `lat` under `columns`, or neither.")
+
+    def build(folder: Path) -> None:
+        records = key_cells(piece.read(), grid_m)
+        tracks = pack_tracks(records).sort("person_id")
+        people = _GROUP_RECORDS * len(tracks) // max(len(records), 1) + 1
+        tracks.write_parquet(folder / "tracks.parquet", compression="lz4", row_group_size=people)
+        write_parts(folder, {"cells": list_cells(records)})
+
+    return store("derived", "pack_records", [piece, grid_m], build)
+
+
+@stored
+def find_stays(
+    shard: tuple[int, int],
+    packs: list[Stored],
+    places: Stored,
+    rules: StayRules,
+    method: str,
+    until: date | None,
+) -> Parts:
+    """Clean one shard's records up to the end of the day `until`, and find the `stays`."""
+    from wayfolk.tasks.mobility.cleaning import Limits
+    from wayfolk.tasks.mobility.stays import extract_stays
+
+    files = [pack.folder / "tracks.parquet" for pack in packs]
+    tracks = pl.scan_parquet(files, glob=False).filter(in_shard(pl.col("person_id"), shard))
+    durations = rules.min_stay // _MILLISECOND, rules.max_gap // _MILLISECOND
+    limits = Limits(
+        *durations, float(rules.max_speed_kmh), float(rules.ping_pong_km), method == "auto"
+    )
+    stays, people = extract_stays(_cut_off(tracks.collect(), until), places.frame("cells"), limits)
+    return _place_stays(shard, stays, people, places)
+
+
+@stored
+def take_visits(visits: Table, places: Stored, until: date | None) -> Parts:
+    """Take one shard's ready visits as its `stays`, each of them once."""
+    rows = visits.read().rename({"time": "start"})
+    rows = rows.filter(pl.col("start").dt.date() <= until) if until else rows
+    stays = with_absent(rows, end=rows["start"].dtype).select(STAY_COLUMNS[:4]).unique()
+    outside = places.frame("places").filter(~pl.col("is_inside"))["place_id"].implode()
+    people = (
+        stays.sort("person_id", "start", "place_id")
+        .group_by("person_id", maintain_order=True)
+        .agg(
+            pl.last("place_id"),
+            last_seen=pl.last("start"),
+            has_left=pl.col("place_id").is_in(outside).any(),
+        )
+    )
+    return _place_stays(visits.shard, stays, people, places)
+
+
+def _cut_off(tracks: pl.DataFrame, until: date | None) -> pl.DataFrame:
+    if until is None:
+        return tracks
+    begun = tracks.filter(pl.col("time").list.first().dt.date() <= until)
+    is_over = pl.col("time").list.last().dt.date() <= until
+    records = (
+        begun.filter(~is_over).explode("time", "cell").filter(pl.col("time").dt.date() <= until)
+    )
+    return pl.concat([begun.filter(is_over), pack_tracks(records)])
+
+
+def _place_stays(
+    shard: tuple[int, int], stays: pl.DataFrame, people: pl.DataFrame, places: Stored
+) -> Parts:
+    """Keep the stays inside the area, with their place's position and category, and count them."""
+    stays = stays.join(places.frame("places").filter("is_inside"), on="place_id").select(
+        STAY_COLUMNS
+    )
+    counts = stays.group_by("person_id").len("stays")
+    people = people.join(counts, on="person_id", how="left", maintain_order="left")
+    return {
+        "stays": stays.sort(STAY_COLUMNS[0], "start", "place_id", "end"),
+        "people": people.with_columns(pl.col("stays").fill_null(0)),
+        "shard": shard,
+    }

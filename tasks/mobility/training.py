@@ -1,0 +1,93 @@
+"""The nodes that choose a next-place model, test it beside the baselines, and fit it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+from sklearn.base import clone
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.next_location import NextLocationJob
+from wayfolk.models.places.choice import choose_model, counting_baselines
+from wayfolk.models.places.forecaster import NextPlaceForecaster
+from wayfolk.models.places.histories import Histories
+from wayfolk.models.places.lstm import PlaceLSTM
+from wayfolk.models.places.sequences import FrequentSequences
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.tasks.node import stored
+
+SEQUENCES = "Frequent sequences"
+BASELINES = (*counting_baselines(), SEQUENCES)
+TRAINING_SHARE = 0.8
+MOST_QUESTIONS, MOST_ROUTES = 50_000, 2000
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The job's settings that shape the model."""
+
+    method: str
+    window: int
+    steps: int
+    seed: int
+
+    @classmethod
+    def of(cls, job: NextLocationJob) -> "Recipe":
+        return cls(job.method, job.window, job.steps, job.seed)
+
+
+@stored
+def choose_forecaster(screened: Stored, recipe: Recipe) -> Parts:
+    """The paper's LSTM, or the model that does best within the first four fifths of the visits."""
+    histories = read_histories(screened)
+    if recipe.method == "paper":
+        choice: tuple[str, Any, list[Any]] = "LSTM", PlaceLSTM(recipe.window, seed=recipe.seed), []
+    else:
+        earlier = histories.before(histories.cuts(TRAINING_SHARE))
+        choice = choose_model(earlier, recipe.window, recipe.seed)
+    name, model, validation = choice
+    forecaster = NextPlaceForecaster(model, recipe.steps, is_sampled=recipe.method == "paper")
+    return {"forecaster": forecaster, "metrics": {"model": name, "validation": validation}}
+
+
+@stored
+def examine_model(baseline: str | None, chosen: Stored, screened: Stored, recipe: Recipe) -> Parts:
+    """Fit a baseline, or else the chosen model, and test it on the last fifth of visits."""
+    histories = read_histories(screened)
+    cuts = histories.cuts(TRAINING_SHARE)
+    if baseline:
+        models = counting_baselines() | {
+            SEQUENCES: FrequentSequences(recipe.window, seed=recipe.seed)
+        }
+        forecaster = NextPlaceForecaster(models[baseline], recipe.steps)
+    else:
+        forecaster = _unfitted(chosen)
+    questions = histories.ask_from(cuts).sample(MOST_QUESTIONS, recipe.seed)
+    outcomes = forecaster.fit(histories.before(cuts)).examine(histories, questions, MOST_ROUTES)
+    return {"outcomes": outcomes, "name": baseline or chosen.value("metrics")["model"]}
+
+
+@stored
+def fit_forecaster(chosen: Stored, screened: Stored) -> Parts:
+    """Fit the chosen model on all the visits."""
+    trained = screened.scan("visits").group_by("person_id").agg(until=pl.max("start"))
+    return {
+        "model/forecaster": _unfitted(chosen).fit(read_histories(screened)),
+        "people/trained": trained.sort("person_id"),
+    }
+
+
+def read_histories(screened: Stored) -> Histories:
+    """The visits that may be learnt from."""
+    visits = screened.frame("visits")
+    if visits.is_empty():
+        raise InputError(
+            "There is no stay to learn from: nobody who passes the filters is seen at one place "
+            "for longer than `min_stay`.\nLower `min_stay` or `min_records_per_day`; set `grid_m` "
+            "if the positions are a phone's own; or give check-ins as [inputs.visits]."
+        )
+    return Histories.of(visits)
+
+
+def _unfitted(chosen: Stored) -> NextPlaceForecaster:
+    return clone(chosen.estimator("forecaster"))

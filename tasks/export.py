@@ -35,15 +35,19 @@ def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
 def export_run(run: Run, folder: Path, out: Path, tables: dict[str, pl.LazyFrame]) -> None:
     """Copy a run's output to `out`. To reveal ids, the inputs are read again."""
     revealed = {n: rows for n, rows in tables.items() if run.reveal and Path(n).stem in REVEALED}
-    ids = _read_spellings(run) if revealed else pl.DataFrame()
-    for name, rows in revealed.items():
-        held = [column for column in ID_COLUMNS if column in rows.collect_schema()]
-        real = pl.col(held).replace(ids["pseudonym"], ids["id"])
-        write_table(rows.with_columns(real), out / name, private=True)
+    for name, rows in zip(revealed, reveal_ids(run, *revealed.values()), strict=True):
+        write_table(rows, out / name, private=True)
     for file in folder.iterdir():
         if file.name not in revealed and file.name != "run.json":
             with replacing(out / file.name) as partial:
                 shutil.copyfile(file, partial)
+
+
+def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
+    """The tables with each person's id as the input spells it."""
+    ids = _read_spellings(run) if tables else pl.DataFrame()
+    people = columns.by_name(ID_COLUMNS, require_all=False)
+    return [rows.with_columns(people.replace(ids["pseudonym"], ids["id"])) for rows in tables]
 
 
 def _as_text(cell: pl.Expr) -> pl.Expr:

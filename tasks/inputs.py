@@ -26,7 +26,7 @@ class Planned:
     """A file as it was when its plan was made."""
 
     request: Request
-    stamp: list[int]
+    stamp: list[int]  # empty for a query
     plan: Plan
 
 
@@ -39,6 +39,8 @@ def list_files(run: Run) -> list[Request]:
 @node
 def ingest(request: Request) -> Planned:
     """Work out how to read a file. One that has not changed since is not opened."""
+    if request.source.postgres:
+        return Planned(request, [], plan_file(request))
     stamp = stamp_file(request.path)
 
     def build(folder: Path) -> None:
@@ -87,6 +89,7 @@ def gather_tables(run: Run, planned: list[Planned], parts: list[Stored]) -> Tabl
                 rows=assessed[name]["rows_kept"],
                 files=tuple(file.request.path for file in used),
             )
+            assessed[name]["notes"] |= quality.count_words_among_numbers(used, tables[name].others)
     return Tables(tables, assessed)
 
 

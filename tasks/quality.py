@@ -147,6 +147,20 @@ def type_other_columns(
     return trained_on
 
 
+def count_words_among_numbers(
+    files: list[FileRead], types: dict[str, ColumnType]
+) -> dict[str, int]:
+    """A note for each column of numbers in which text was read as a gap."""
+    counts = {
+        f"{name} holds text among its numbers, which was read as missing": sum(
+            file.facts["others"].get(fold_header(name), {}).get("texts", 0) for file in files
+        )
+        for name, kind in types.items()
+        if kind == "number"
+    }
+    return {note: count for note, count in counts.items() if count}
+
+
 def _is_number(counts: Counter[str]) -> bool:
     """Numbers with a few words among them, such as `Unknown`, are numbers with gaps."""
     has_few_words = counts["distinct_texts"] <= 3 and counts["distinct_numbers"] > 10

@@ -1,16 +1,26 @@
 """Every test has a key, a workspace and a Prefect server that are not the user's own."""
 
 import os
+import tempfile
 
 import pytest
 from hypothesis import settings
 
-import wayfolk  # noqa: F401  (turns Prefect's analytics off)
+from wayfolk.commands.embedded import embedded_server
 
 os.environ["WAYFOLK_KEY"] = "a key for the tests alone, which guards nothing"
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Start one server for all workers and subprocesses, unless `PREFECT_API_URL` names one."""
+    if "PREFECT_API_URL" not in os.environ:
+        config.prefect_home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        os.environ["PREFECT_HOME"] = config.prefect_home.name
+        with embedded_server():
+            pass
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wayfolk.commands.embedded import embedded_server
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import load_job
@@ -15,12 +16,17 @@ __all__ = ["InputError", "load_job", "run", "score"]
 
 
 def run(job: Job | str | Path, **parameters: Any) -> "RunResult":
-    """Train, evaluate, store a model version and score. Takes `as_of`, `out`, `reveal`, `promote`."""
-    job = job if isinstance(job, Job) else load_job(job)
-    return wiring(job.flow)(job, **parameters)
+    """Train, evaluate, store a version and score. Takes `as_of`, `out`, `reveal` and `promote`."""
+    return _call_flow(job, None, parameters)
 
 
 def score(job: Job | str | Path, **parameters: Any) -> "RunResult":
     """Score with a stored model. Takes `as_of`, `out`, `model` and `reveal`."""
+    return _call_flow(job, "score", parameters)
+
+
+def _call_flow(job: Job | str | Path, name: str | None, parameters: dict[str, Any]) -> "RunResult":
     job = job if isinstance(job, Job) else load_job(job)
-    return wiring(job.flow, "score")(job, **parameters)
+    with embedded_server():
+        flow = wiring(job.flow, name)
+    return flow(job, **parameters)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 
 import polars as pl
 
@@ -75,10 +76,10 @@ def read_other_cells(values: pl.Series, decimal: str, is_numeric: bool, hide: bo
 
 
 def _joined(cells: Cells) -> pl.Series:
-    parts = [identifiers.mend_ids(part).alias(str(k)) for k, part in enumerate(cells.parts)]
+    parts = [identifiers.mend_ids(part, cells.decimal) for part in cells.parts]
     for part in parts if cells.column.kind != "text" else ():
         identifiers.refuse_ruined_ids(part, cells.where)
-    return pl.DataFrame(parts).select(value=pl.concat_str(pl.all(), separator="-")).to_series()
+    return reduce(lambda left, right: left + "-" + right, parts)
 
 
 def _ids(cells: Cells) -> pl.DataFrame:
@@ -120,8 +121,8 @@ def _read_text(cells: Cells) -> pl.DataFrame:
 
 
 def _read_key_lists(cells: Cells) -> pl.DataFrame:
-    keys = _joined(cells).str.strip_chars("[]{}").str.extract_all(r"[^,;|，；、]+")
-    key = pl.element().str.strip_chars(" '\"")
+    keys = cells.parts[0].str.strip_chars("[]{}").str.extract_all(r"[^,;|，；、]+")
+    key = pl.element().str.strip_chars(" '\"").str.replace(r"^(\d+)\.0$", "${1}")
     return keys.list.eval(key.filter(key != "")).to_frame("value")
 
 

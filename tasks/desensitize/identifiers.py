@@ -29,16 +29,19 @@ def pseudonymise(values: pl.Series) -> pl.Series:
     return values.to_frame("value").select(hashed.str.head(PSEUDONYM_DIGITS)).to_series()
 
 
-def mend_ids(values: pl.Series) -> pl.Series:
+def mend_ids(values: pl.Series, decimal: str = ".") -> pl.Series:
     """Undo what spreadsheets do to ids without loss: `="007"`, `'007`, `123.0` and `1,234,567`."""
+    if values.str.contains(r"^\+?[0-9A-Za-z_-]+$").all():
+        return values.alias("value")
     text = pl.col("value")
+    thousands = r"[, ]" if decimal == "." else r"[. ]"
     return (
         values.to_frame("value")
-        .select(text.str.normalize("NFKC").str.replace_all(r"[\u200b-\u200f\ufeff]", ""))
+        .select(text.str.normalize("NFKC").str.replace_all(r"[\u200b-\u200f\ufeff\x00]", ""))
         .select(text.str.replace(r"""^(?:="(.*)"|'(.*)|(\d+)[.,]0{1,2})$""", "${1}${2}${3}"))
         .select(
-            pl.when(text.str.contains(r"^[1-9]\d{0,2}(,\d{3})+$"))
-            .then(text.str.replace_all(",", ""))
+            pl.when(text.str.contains(rf"^[1-9]\d{{0,2}}({thousands}\d{{3}})+$"))
+            .then(text.str.replace_all(thousands, ""))
             .otherwise(text.str.replace_all(r"\s+", " "))
         )
         .to_series()
@@ -50,11 +53,13 @@ def refuse_ruined_ids(values: pl.Series, where: str) -> None:
     for pattern, problem in _RUINED.items():
         if values.str.contains(pattern).any():
             raise InputError(f"{where} {problem}.")
-    long = values.filter(values.str.contains(r"^\d{17,}$"))
-    if len(long) >= 5 and long.str.contains(r"^\d{15}0+$").all():
+    # A float keeps 16 digits; what follows them is zeros, or what rounding left there.
+    long = values.filter(values.str.contains(r"^[1-9][0-9]{16,30}$")).head(100)
+    are_floats = all(not id_[16:].strip("0") or float(id_) == int(id_) for id_ in long)
+    if are_floats and sum(len(id_) - 16 for id_ in long) >= 8:
         raise InputError(
-            f"{where} has long ids that all end in zeros after the 15th digit, where a "
-            "spreadsheet cuts numbers. Export the column again as text."
+            f"{where} has long ids that a spreadsheet has rounded to 15 digits. "
+            "Export the column again as text."
         )
 
 

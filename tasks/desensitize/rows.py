@@ -64,7 +64,7 @@ class RowReader:
             self.tally.reject(RAGGED, batch.ragged_lines)
             if len(batch.lines):
                 rows = self._clean(batch)
-                self.tally.content += int(_hash_rows(rows))
+                self.tally.content += hash_rows(rows)
                 yield rows
 
     def spellings(self) -> Iterator[pl.DataFrame]:
@@ -219,5 +219,6 @@ class RowReader:
                 held[key] = max(held[key], count) if "distinct" in key else held[key] + count
 
 
-def _hash_rows(rows: pl.DataFrame) -> int:
+def hash_rows(rows: pl.DataFrame) -> int:
+    """A hash that does not depend on the order of the rows, and adds up over batches."""
     return int(rows.hash_rows().to_numpy().sum())

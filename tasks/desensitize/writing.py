@@ -1,10 +1,7 @@
 """Storing one file's clean rows as a part of a table."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.storage.stored import write_parts
@@ -21,7 +18,7 @@ def stamp_file(path: Path) -> list[int]:
 
 def refuse_changed_file(path: Path, stamp: list[int]) -> None:
     """Stop if the file is no longer the one that was planned."""
-    if not path.exists() or stamp_file(path) != stamp:
+    if stamp and (not path.exists() or stamp_file(path) != stamp):
         raise InputError(
             f"{path.name}: the file changed while it was read. Run again once it is complete."
         )
@@ -29,8 +26,7 @@ def refuse_changed_file(path: Path, stamp: list[int]) -> None:
 
 def write_rows(folder: Path, reader: RowReader) -> None:
     """Write the rows batch by batch, and the tally as `facts`."""
-    batches: Iterable[pl.DataFrame] = reader
-    for number, rows in enumerate(batches):
+    for number, rows in enumerate(reader):
         path = folder / f"rows-{number:05}.parquet"
         rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
     write_parts(folder, {"facts": tally_facts(reader.tally)})

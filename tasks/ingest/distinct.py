@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 MISSING = ["", "NULL", "null", "(null)", r"\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]
+MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!"]
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def holds_country_codes(header: str, values: pl.Series) -> bool:
         return "country" in header.lower()
     is_named = any(word in header.lower() for word in ("country", "nation", "origin", "region"))
     is_code = others.str.contains(r"^[A-Za-z]{2}$").all()
-    return is_code and (is_named or others.str.to_uppercase().n_unique() > 2)
+    return is_code and (is_named or others.str.to_uppercase().n_unique() > 1)
 
 
 def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:

@@ -10,8 +10,9 @@ from wayfolk.jobs.inputs import Header, Input
 from wayfolk.jobs.settings import suggest
 from wayfolk.schemas import Schema, fold_header
 from wayfolk.tasks.ingest import reader
+from wayfolk.tasks.ingest.database import describe_query
 from wayfolk.tasks.ingest.reader import Layout, Rows
-from wayfolk.tasks.ingest.survey import survey_file
+from wayfolk.tasks.ingest.survey import Survey, survey_file
 
 MAX_COLUMNS = 10_000
 _LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
@@ -19,6 +20,9 @@ _LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
 
 def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) -> Layout:
     """Find the sheet, separator and header row. `expected` are further headers to look for."""
+    if source.postgres:
+        header, fingerprint = describe_query(source.postgres)
+        return Layout(Survey("postgres", fingerprint), header, len(header), query=source.postgres)
     survey = survey_file(path, source.encoding)
     mapped = [header for ours in source.columns for header in _mapped(source, ours)]
     named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
@@ -152,6 +156,8 @@ def _locate_table(layout: Layout, rows: Rows, wanted: set[str], by_position: boo
         top = next(k for k in filled if _filled(rows[k]) >= min(usual, 2))
         has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
     body = [rows[k] for k in filled if k >= top + has_header]
+    if not body and len(rows) < reader.TOP_ROWS and len(rows[top]) <= MAX_COLUMNS:
+        return layout
     widths = Counter(map(len, body or [rows[top]]))
     # Rows may be wider than the header only by a trailing separator.
     width = widths.most_common(1)[0][0]

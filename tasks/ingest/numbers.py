@@ -36,13 +36,21 @@ def find_decimal_mark(path: Path, columns: dict[str, pl.Series], separator: str)
 
 
 def plain_numbers(values: pl.Series, decimal: str) -> pl.Series:
-    """Spell numbers as `-1234.5`, and leave all other text as it is."""
-    text = pl.col("text")
-    bare = text.str.replace_all(rf"[^\d{decimal}eE+-]", "").str.replace(",", ".", literal=True)
+    """Spell numbers as `-1234.5`, also `(1,234.50)` and `€5-`. All other text stays as it is."""
+    if decimal == "." and values.cast(pl.Float64, strict=False).count() == values.count():
+        return values
+    text, plain = pl.col("text"), pl.col("plain")
+    bare = plain.str.replace_all(rf"[^\d{decimal}eE+-]", "").str.replace(",", ".", literal=True)
     return (
         values.to_frame("text")
-        .select(text.str.replace("−", "-", literal=True))
-        .select(pl.when(text.str.contains(_GROUPED[decimal])).then(bare).otherwise(text))
+        .with_columns(plain=text.str.normalize("NFKC").str.replace_all(r" ?[$€£¥₹%] ?", ""))
+        .with_columns(plain.str.replace(r"^(?:−(.*)|\((.*)\)|(.*)-)$", "-${1}${2}${3}"))
+        .with_columns(
+            plain=pl.when(plain.str.contains(_GROUPED[decimal])).then(bare).otherwise(plain)
+        )
+        .select(
+            pl.when(plain.cast(pl.Float64, strict=False).is_not_null()).then(plain).otherwise(text)
+        )
         .to_series()
     )
 

@@ -13,12 +13,15 @@ import pyarrow as pa
 import pyarrow.csv
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.database import Query
+from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.survey import MAX_LINE_BYTES, Survey, open_text
 
 BATCH_CELLS = 8_000_000
 TOP_ROWS = 200  # the header is looked for among these
 
 Rows = list[list[str]]
+Ragged = dict[int, bool]  # the lines that were passed over, and whether each held anything
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,7 @@ class Layout:
     skip_rows: int = 0  # titles and the header
     separator: str = ","
     sheet: str | None = None
+    query: Query | None = None
 
 
 @dataclass
@@ -50,6 +54,7 @@ def read_text_top(path: Path, survey: Survey, separator: str | None) -> tuple[st
         lines = list(islice(io.TextIOWrapper(file, survey.encoding), TOP_ROWS))
     if not separator:
         sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:40] if line.strip())
+        sample = sample.replace("\0", "")
         dialect = clevercsv.Detector().detect(sample, delimiters=list(",;\t|")) if sample else None
         separator = (dialect and dialect.delimiter) or ","
     csv.field_size_limit(2 * MAX_LINE_BYTES)
@@ -82,15 +87,17 @@ def read_batches(
     path: Path, layout: Layout, positions: list[int], cells: int = BATCH_CELLS
 ) -> Iterator[Batch]:
     """Stream the columns at `positions`, about `cells` cells at a time."""
-    ragged: list[int] = []
+    ragged: Ragged = {}
     first = layout.skip_rows + 1
     with _explained(path, layout.survey):
-        pieces = _READERS[layout.survey.format](path, layout, positions, ragged)
+        if layout.query:
+            pieces = read_query(layout.query, positions)
+        else:
+            pieces = _READERS[layout.survey.format](path, layout, positions, ragged)
         for table in _gather(pieces, max(1, cells // max(len(positions), 4))):
             lines = np.arange(first, first + len(table) + len(ragged), dtype=np.int64)
-            lines = np.setdiff1d(lines, ragged)[: len(table)] if ragged else lines
-            passed = [line for line in ragged if line < lines[-1]]
-            del ragged[: len(passed)]
+            lines = np.setdiff1d(lines, list(ragged))[: len(table)] if ragged else lines
+            passed = [line for line in list(ragged) if line < lines[-1] and ragged.pop(line)]
             first = int(lines[-1]) + 1
             yield Batch(dict(zip(positions, table.columns, strict=True)), lines, passed)
     if layout.survey.has_odd_quotes and first + len(ragged) <= layout.survey.lines:
@@ -98,9 +105,9 @@ def read_batches(
             f'{path.name}: a quote (") is opened and never closed, so rows run together. '
             "Export the file again, or close the quote."
         )
-    if ragged:
+    if passed := [line for line in ragged if ragged[line]]:
         empty = pa.chunked_array([], pa.string())
-        yield Batch(dict.fromkeys(positions, empty), np.empty(0, np.int64), ragged)
+        yield Batch(dict.fromkeys(positions, empty), np.empty(0, np.int64), passed)
 
 
 def _gather(pieces: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
@@ -115,10 +122,10 @@ def _gather(pieces: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
 
 
 def _text_pieces(
-    path: Path, layout: Layout, positions: list[int], ragged: list[int]
+    path: Path, layout: Layout, positions: list[int], ragged: Ragged
 ) -> Iterator[pa.RecordBatch]:
     def note_ragged(row: pyarrow.csv.InvalidRow) -> str:
-        ragged.append(row.number)
+        ragged[row.number] = bool(row.text.replace(layout.separator, "").strip(' \t"\x1a'))
         return "skip"
 
     wanted = [str(position) for position in positions]
@@ -146,13 +153,13 @@ def _text_pieces(
 
 
 def _excel_pieces(
-    path: Path, layout: Layout, positions: list[int], ragged: list[int]
+    path: Path, layout: Layout, positions: list[int], ragged: Ragged
 ) -> Iterator[pa.RecordBatch]:
     yield _read_sheet(path, layout.sheet, None).slice(layout.skip_rows).select(positions)
 
 
 def _parquet_pieces(
-    path: Path, layout: Layout, positions: list[int], ragged: list[int]
+    path: Path, layout: Layout, positions: list[int], ragged: Ragged
 ) -> Iterator[pa.RecordBatch]:
     import pyarrow.parquet
 

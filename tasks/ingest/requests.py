@@ -7,7 +7,7 @@ from wayfolk.jobs.job import Job
 from wayfolk.jobs.settings import suggest
 from wayfolk.schemas import ID_LIST
 from wayfolk.tasks.ingest.plan import Request
-from wayfolk.tasks.ingest.sources import find_files
+from wayfolk.tasks.ingest.sources import find_sources
 
 Columns = dict[str, dict[str, str]]  # input: {other column: "number" or "text"}
 
@@ -28,7 +28,9 @@ def list_requests(job: Job, day: date, trained_on: Columns | None = None) -> lis
             )
         known = None if trained_on is None else list(trained_on.get(name, {}))
         requests += [
-            Request(name, path, source, schemas[name], job.allow_sensitive, known)
-            for path in find_files(name, source.path, day, schemas[name].is_log)
+            Request(name, path, one, schemas[name], job.allow_sensitive, known)
+            for path, one in find_sources(
+                name, source, day, schemas[name].is_log, job.retention_days
+            )
         ]
     return requests

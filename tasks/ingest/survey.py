@@ -24,7 +24,7 @@ PACKING_GRACE_BYTES = 256 << 20
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _WORKBOOK = "xl/workbook."
 
-Format = Literal["text", "parquet", "excel"]
+Format = Literal["text", "parquet", "excel", "postgres"]
 
 
 @dataclass(frozen=True)

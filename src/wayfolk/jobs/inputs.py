@@ -3,10 +3,11 @@
 import codecs
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validator
+from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validator, model_validator
 
+from wayfolk.jobs.database import Query
 from wayfolk.jobs.settings import Settings
 
 
@@ -22,8 +23,10 @@ Header = str | PositiveInt
 class Input(Settings):
     """One input: a file, or many with the same columns."""
 
-    path: JobPath
+    path: JobPath | None = None
     """A file, a glob or a folder, relative to the job file. It may hold `{date}`."""
+    postgres: Query | None = None
+    """In place of `path`: a query to PostgreSQL."""
     columns: dict[str, Header | list[Header]] = {}
     """Our column = yours: a header, a list of headers, or a position from 1 if there is none."""
     ignore: list[str] = []
@@ -38,6 +41,17 @@ class Input(Settings):
     """The decimal mark. Detected if absent."""
     sheet: str | None = None
     """The sheet of an Excel file. Needed when several have the right columns."""
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether `{date}` decides what is read."""
+        return "{date}" in (self.postgres.query if self.postgres else str(self.path))
+
+    @model_validator(mode="after")
+    def _take_one_source(self) -> Self:
+        if (self.path is None) == (self.postgres is None):
+            raise ValueError("give a `path`, or else a `postgres` query.")
+        return self
 
     @field_validator("encoding")
     @classmethod

@@ -3,8 +3,9 @@
 from typing import Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, NonNegativeInt, field_validator, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
 
+from wayfolk.jobs.database import ScoreTable
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.schedule import Schedule
 from wayfolk.jobs.settings import Settings, suggest
@@ -16,6 +17,8 @@ class Output(Settings):
 
     format: Literal["csv", "parquet"] = "csv"
     """Write scores.csv or scores.parquet."""
+    postgres: ScoreTable | None = None
+    """A PostgreSQL table that takes the scores too."""
 
 
 class Scoring(Settings):
@@ -31,6 +34,7 @@ class Job(Settings):
     # Scoring takes these from the job that it is given, and all else from the model's own job.
     scoring_keys: ClassVar[frozenset[str]] = frozenset(
         {"inputs", "score", "output", "schedule", "timezone", "region", "max_rejected"}
+        | {"retention_days"}
     )
 
     flow: str
@@ -51,6 +55,8 @@ class Job(Settings):
     """Categories or columns that tell of health, religion or ethnicity and may still be used."""
     max_rejected: float = Field(0.05, ge=0, le=1)
     """The run stops when more than this share of an input's rows is rejected."""
+    retention_days: PositiveInt | None = None
+    """Records and scores older than this many days are deleted from the workspace."""
     seed: NonNegativeInt = 0
     """Seeds the splits and the models."""
     output: Output = Output()
@@ -68,7 +74,8 @@ class Job(Settings):
         """This job with `[score.inputs]` laid over its inputs."""
         sources: dict[str, Any] = self.inputs.model_dump()
         for name, source in self.score.inputs.items():
-            sources[name] = (sources[name] or {}) | source.model_dump(exclude_defaults=True)
+            given = source.model_dump(exclude_defaults=True)
+            sources[name] = (sources[name] or {}) | {"path": None, "postgres": None} | given
         return self.model_copy(update={"inputs": self.inputs.model_validate(sources)})
 
     @field_validator("timezone")

@@ -89,7 +89,9 @@ def seal(folder: Path) -> None:
 
 def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> Stored:
     """The folder that `build` makes from `inputs`. It is built only if it does not exist."""
-    stored = Stored(workspace() / area / f"{name}-{digest([inputs, key_check(), code_version()])}")
+    sources: set[Path] = set()
+    identity = digest([inputs, key_check(), code_version()], sources)
+    stored = Stored(workspace() / area / f"{name}-{identity}")
     if stored.folder.exists():
         if stored.is_intact():
             os.utime(stored.folder)
@@ -100,6 +102,8 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
     with scratch(stored.folder.parent) as partial:
         partial.mkdir()
         build(partial)
+        made_from = sorted(os.path.relpath(source, workspace()) for source in sources)
+        write_json(partial / "sources.json", made_from)
         seal(partial)
         try:
             partial.rename(stored.folder)
@@ -109,9 +113,18 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
     return stored
 
 
-def digest(value: Any) -> str:
-    """A hash of settings and references. A dataclass field with `compare=False` is no part."""
-    text = json.dumps(value, default=_identity, sort_keys=True)
+def digest(value: Any, sources: set[Path] | None = None) -> str:
+    """A hash of settings and references. A dataclass field with `compare=False` is no part.
+
+    The folders that `value` refers to are added to `sources`.
+    """
+
+    def identify(item: Any) -> Any:
+        if isinstance(item, Stored) and sources is not None:
+            sources.add(item.folder)
+        return _identity(item)
+
+    text = json.dumps(value, default=identify, sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 

@@ -1,0 +1,41 @@
+"""Reading a file through the shared reader, without Prefect or a workspace."""
+
+import hmac
+import os
+
+import polars as pl
+
+from wayfolk.jobs.inputs import Input
+from wayfolk.schemas import PERSON, Column, Schema
+from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.ingest.plan import Request, plan_file
+
+PEOPLE = Schema({"person_id": PERSON}, others="features")
+
+
+def pseudonym(text):
+    """What an id should become, by the standard library's HMAC."""
+    return hmac.new(os.environ["WAYFOLK_KEY"].encode(), text.encode(), "sha256").hexdigest()[:32]
+
+
+def read_file(path, schema, rules=None, excluded=(), **source):
+    """The rows, and the reader that holds the plan and the tally."""
+    request = Request("people", path, Input(path=path, **source), schema)
+    excluded = pl.Series([pseudonym(one) for one in excluded], dtype=pl.String)
+    reader = RowReader(request, plan_file(request), rules or Rules(), excluded)
+    batches = list(reader)
+    return (pl.concat(batches) if batches else pl.DataFrame()), reader
+
+
+def read_text(folder, text, schema, rules=None, **source):
+    path = folder / "table.csv"
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+    return read_file(path, schema, rules, **source)
+
+
+def read_column(folder, kind, cells, rules=None, **source):
+    """What the cells of one column become, in their order. Rejected rows are left out."""
+    text = "row\tx\n" + "".join(f"{k}\t{cell}\n" for k, cell in enumerate(cells))
+    schema = Schema({"row": Column("number"), "x": Column(kind, nullable=True)})
+    return read_text(folder, text, schema, rules, **source)[0].sort("row")["x"].to_list()

@@ -7,11 +7,11 @@ from scipy.spatial import KDTree
 
 from wayfolk.models.places.histories import Histories, Questions
 from wayfolk.models.places.population import DAY_PARTS, Population, day_part, look_up, pick
-from wayfolk.models.places.rankings import RANKS
 from wayfolk.models.places.tallies import MARKS, tally_places
 from wayfolk.models.places.votes import TALLIES
 
 OWN, FOLLOWING, NEAREST = 24, 4, 6
+FEWEST = 20  # popular places fill up to this many
 _TRAIL = 6
 _UNKNOWN_KM = 3.0
 _NEVER = np.array([1e8 if "seconds" in name else 3000 for name in MARKS], np.float32)
@@ -33,7 +33,7 @@ def describe_candidates(
     trail = np.where(trail < 0, trail[:, :1], trail)
     offered = _offer(population, points_km, trail[:, 0])
     places, own, totals, context, habits = tally_places(
-        histories.track, questions, points_km, OWN, offered, population.popular_, RANKS
+        histories.track, questions, points_km, OWN, offered, population.popular_, FEWEST
     )
     question, place = np.nonzero(places >= 0)[0], places[places >= 0]
     tallies, marks = own[:, : len(TALLIES)], own[:, len(TALLIES) :]

@@ -50,8 +50,8 @@ def choose_model(
 ) -> tuple[str, NextPlaceModel, list[dict[str, Any]]]:
     """Return the best model's name, that model unfitted, and every candidate's validation MRR.
 
-    The network is kept only if it adds more than two standard errors, since it slows scoring.
-    With too few visits to judge by, the choice is Markov.
+    A baseline must beat the ranker by a standard error, and the network, which slows scoring, by
+    two. With too few visits to judge by, the choice is Markov.
     """
     earlier = histories.before(histories.cuts(0.8))
     histories = histories.renumber(earlier.places)
@@ -60,7 +60,7 @@ def choose_model(
         return MARKOV, MarkovChain(), []
     ranker, network = CandidateRanker(seed=seed), PlaceLSTM(window, most_steps=400, seed=seed)
     models = {**counting_baselines(), RANKER: ranker}
-    trials = {**models, RANKER: clone(ranker).set_params(most_questions=_MOST_QUESTIONS, epochs=4)}
+    trials = {**models, RANKER: clone(ranker).set_params(most_questions=_MOST_QUESTIONS, epochs=5)}
     rankings = {
         name: clone(model).fit(earlier).rank(histories, questions) for name, model in trials.items()
     }
@@ -74,7 +74,7 @@ def choose_model(
 
     def merit(name: str) -> float:
         doubt = np.std(scores[name] - scores[RANKER]) / np.sqrt(len(answers))
-        return scores[name].mean() - 2 * doubt * isinstance(models[name], Blend)
+        return scores[name].mean() - doubt * (2 if isinstance(models[name], Blend) else 1)
 
     best = max(scores, key=merit)
     return (

@@ -17,5 +17,7 @@ def shuffled_batches(count: int, size: int, steps: int, seed: int) -> Iterator[n
 def one_cycle(network: torch.nn.Module, rate: float, decay: float, steps: int) -> dict[str, Any]:
     """AdamW with a rate that warms up and then falls to nothing, as Lightning takes it."""
     optimizer = torch.optim.AdamW(network.parameters(), rate, weight_decay=decay, fused=True)
-    rates = torch.optim.lr_scheduler.OneCycleLR(optimizer, rate, total_steps=steps, pct_start=0.1)
+    rates = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, rate, total_steps=max(steps, 20), pct_start=0.1
+    )
     return {"optimizer": optimizer, "lr_scheduler": {"scheduler": rates, "interval": "step"}}

@@ -11,7 +11,7 @@ from wayfolk.models.networks import fit_network, read_weights, seeded
 from wayfolk.models.places.candidates import Candidates
 from wayfolk.models.places.schedule import one_cycle, shuffled_batches
 
-_HIDDEN, _BATCH, _FEWEST_STEPS, _MOST_STEPS = 64, 128, 200, 4000
+_HIDDEN, _BATCH, _FEWEST_STEPS, _MOST_STEPS = 64, 128, 100, 4000
 
 
 class Scorer(lightning.LightningModule):

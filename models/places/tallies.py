@@ -59,7 +59,7 @@ def recall(
 ) -> tuple[Track, np.ndarray]:
     """Return a question's history with its places numbered by recency, and those places.
 
-    A place `ahead` is reached as soon as it was from the same place last time. `number_of` gets
+    A place `ahead` is reached as soon as it was on the most similar trip. `number_of` gets
     the numbers; the caller sets it back to -1.
     """
     first, known = questions.first[question], questions.stop[question] - questions.first[question]
@@ -69,11 +69,8 @@ def recall(
         place[at], arrived_s[at] = track.place[first + at], track.arrived_s[first + at]
         latest_s[at], repeats[at] = track.latest_s[first + at], track.repeats[first + at]
     for at in range(known, len(place)):
-        place[at], gap_s, best = questions.ahead[question, at - known], HOUR_S, 0
-        for earlier in range(1, known):
-            match = 2 * (place[earlier - 1] == place[at - 1]) + (place[earlier] == place[at])
-            if match >= best:
-                gap_s, best = arrived_s[earlier] - latest_s[earlier - 1], match
+        place[at] = questions.ahead[question, at - known]
+        gap_s = _recall_gap(Track(place, arrived_s, latest_s, repeats), known, at)
         arrived_s[at] = latest_s[at] = latest_s[at - 1] + gap_s
     count = 0
     for at in range(len(place) - 1, -1, -1):
@@ -82,6 +79,21 @@ def recall(
             count += 1
         place[at] = number_of[place[at]]
     return Track(place, arrived_s, latest_s, repeats), seen[:count]
+
+
+@compiled
+def _recall_gap(past: Track, known: int, at: int) -> int:
+    """The seconds that the known trip most like the one to visit `at` took: by places, then time."""
+    place, arrived_s, latest_s, _ = past
+    gap_s, best, now_s = HOUR_S, -1.0, latest_s[at - 1]
+    for earlier in range(1, known):
+        then_s = latest_s[earlier - 1]
+        hours_apart = abs((then_s - now_s + DAY_S // 2) % DAY_S - DAY_S // 2) / HOUR_S
+        match = 4 * (place[earlier - 1] == place[at - 1]) + 2 * (place[earlier] == place[at])
+        match += (weekday_of(then_s) == weekday_of(now_s)) + 1 / (1 + hours_apart)
+        if match >= best:
+            gap_s, best = arrived_s[earlier] - then_s, match
+    return gap_s
 
 
 @compiled

@@ -47,7 +47,7 @@ def screen_people(shards: list[Stored], method: str, min_records_per_day: float 
         raise InputError("No record lies on or before the as-of date. Give a later --as-of.")
     funnel = _count_funnel(people, filters) if is_signalling else []
     return {
-        "out/stays": pl.concat([_stays_of(shard, is_kept) for shard in shards]),
+        "out/stays.parquet": pl.concat([_stays_of(shard, is_kept) for shard in shards]),
         "visits": _sample_visits(shards, is_learnt),
         "metrics": counts,
         "quality": {"funnel": funnel},

@@ -1,7 +1,7 @@
 """The nodes from signalling or ready visits to stays: once a file, then once a shard of people."""
 
 from dataclasses import replace
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +15,6 @@ from wayfolk.tasks.node import node, stored
 
 STAY_COLUMNS = ("person_id", "place_id", "start", "end", "lon", "lat", "category")
 _GROUP_RECORDS = 50_000  # in a Parquet row group, so that a shard reads little of its neighbours
-_MILLISECOND = timedelta(milliseconds=1)
 
 
 def cut_files(signalling: Table) -> list[Table]:
@@ -53,16 +52,12 @@ def find_stays(
     until: date | None,
 ) -> Parts:
     """Clean one shard's records up to the end of the day `until`, and find the `stays`."""
-    from wayfolk.tasks.mobility.cleaning import Limits
-    from wayfolk.tasks.mobility.stays import extract_stays
+    from wayfolk.tasks.mobility.stays import extract_stays, read_limits
 
     files = [pack.folder / "tracks.parquet" for pack in packs]
     tracks = pl.scan_parquet(files, glob=False).filter(in_shard(pl.col("person_id"), shard))
-    durations = rules.min_stay // _MILLISECOND, rules.max_gap // _MILLISECOND
-    limits = Limits(
-        *durations, float(rules.max_speed_kmh), float(rules.ping_pong_km), method == "auto"
-    )
-    stays, people = extract_stays(_cut_off(tracks.collect(), until), places.frame("cells"), limits)
+    tracks, limits = _cut_off(tracks.collect(), until), read_limits(rules, method)
+    stays, people = extract_stays(tracks, places.frame("cells"), limits)
     return _place_stays(shard, stays, people, places)
 
 

@@ -1,10 +1,21 @@
 """From one shard's packed tracks to its stays."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 
+from wayfolk.jobs.mobility import StayRules
 from wayfolk.models.places.sphere import to_points_km
 from wayfolk.tasks.mobility.cleaning import STEPS, Limits, clean_people, compiled
+
+
+def read_limits(rules: StayRules, method: str) -> Limits:
+    """The paper drops every cell seen just once; `auto` keeps those that tell of a trip."""
+    durations = (length // timedelta(milliseconds=1) for length in (rules.min_stay, rules.max_gap))
+    return Limits(
+        *durations, float(rules.max_speed_kmh), float(rules.ping_pong_km), method == "auto"
+    )
 
 
 def extract_stays(

@@ -1,0 +1,76 @@
+"""Running the cleaning chain on a frame, and measuring its result against the truth."""
+
+import numpy as np
+import polars as pl
+from real_data import DATA
+
+from wayfolk.jobs.mobility import StayRules
+from wayfolk.models.places.sphere import to_points_km
+from wayfolk.tasks.mobility.places import name_places
+from wayfolk.tasks.mobility.stays import extract_stays, read_limits
+from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks
+
+
+def clean(*files, method="auto", longer_than_ms=None, **rules):
+    """The stays, with positions, and the people of frames of records, each frame a file."""
+    files = [key_cells(records) for records in files]
+    cells = name_places(list_cells(pl.concat(files))).with_columns(is_inside=True)
+    tracks = pl.concat([pack_tracks(records) for records in files])
+    limits = read_limits(StayRules(**rules), method)
+    stays, people = extract_stays(tracks, cells, limits, longer_than_ms)
+    places = cells.select("place_id", "lon", "lat").unique()
+    return stays.join(places, on="place_id", maintain_order="left"), people
+
+
+def city_records(city, events, handovers=True):
+    days = pl.concat([city.signalling(day, events, handovers) for day in range(city.days)])
+    return days.join(city.cells(), on=["lac", "ci"]).select(
+        "time", "lon", "lat", person_id="msisdn"
+    )
+
+
+def match_stays(stays, city):
+    """The share of true stays that were found, and of found stays that are false.
+
+    A found stay is true if half of it or more lies within a true stay at the same mast. Each true
+    stay excuses one found stay, so the second half of a split stay is false.
+    """
+    true = city.true_stays().rename({"msisdn": "person_id"}).with_row_index("true")
+    pairs = stays.with_row_index("found").join(true, on=["person_id", "lon", "lat"])
+    overlap = pl.min_horizontal("end", "end_right") - pl.max_horizontal("start", "start_right")
+    pairs = pairs.filter(2 * overlap >= pl.col("end") - pl.col("start")).unique("found")
+    matched = pairs["true"].n_unique()
+    return matched / len(true), 1 - matched / len(stays)
+
+
+def read_trace():
+    """hangzhou-trace as one person's records, with the GPS position beside each."""
+    rows = pl.read_csv(DATA / "hangzhou-trace" / "Mobile-phone Signaling Data.csv")
+    time = pl.format("{}{}", "DAYS", pl.col("TIMES").cast(pl.String).str.zfill(6))
+    return rows.select(
+        person_id=pl.lit("one"),
+        time=time.str.to_datetime("%Y%m%d%H%M%S", time_unit="ms"),
+        lon="CELLLNG",
+        lat="CELLLAT",
+        gps_lon="LNG",
+        gps_lat="LAT",
+    ).sort("time")
+
+
+def kept_records(records, method):
+    """What cleaning leaves: the first and last record of each run."""
+    runs, _ = clean(records, method=method, longer_than_ms=-1)
+    ends = [runs.select("lon", "lat", time=end) for end in ("start", "end")]
+    return pl.concat(ends).unique().sort("time")
+
+
+def measure_path(kept, trace):
+    """The path's metres from GPS at every moment of the trace, and its length over that of GPS."""
+    seconds, known = (rows["time"].dt.epoch("s").to_numpy() for rows in (trace, kept))
+    path = to_points_km(*(np.interp(seconds, known, kept[axis]) for axis in ("lon", "lat")))
+    gps = to_points_km(trace["gps_lon"].to_numpy(), trace["gps_lat"].to_numpy())
+    is_unbroken = np.diff(seconds) < 60
+    ours, true = (
+        np.linalg.norm(np.diff(one, axis=0), axis=1)[is_unbroken].sum() for one in (path, gps)
+    )
+    return 1000 * np.linalg.norm(path - gps, axis=1), ours / true

@@ -24,11 +24,11 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
 
     @functools.wraps(work)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        logging.getLogger("wayfolk.progress").info(name)
         with scrubbed(name):
+            logging.getLogger("wayfolk.progress").info(name)
             return work(*args, **kwargs)
 
-    return Task(
+    task = Task(
         guarded,
         name=name,
         cache_policy=NO_CACHE,
@@ -37,6 +37,9 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
         retry_delay_seconds=[2, 10],
         retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
     )
+    # Under this name a Dask worker imports the function, with its compiled kernels.
+    guarded.__qualname__ += ".fn"
+    return task
 
 
 def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:

@@ -49,7 +49,8 @@ class ToyJob(Job):
 @stored
 def count_calls(shard):
     counts = shard["calls"].read().group_by("person_id").len("calls")
-    return {"features": shard["people"].read().join(counts, "person_id", "left").fill_null(0)}
+    people = shard["people"].read().join(counts, "person_id", "left")
+    return {"features": people.with_columns(pl.col("calls").fill_null(0))}
 
 
 def gather(shards):

@@ -1,6 +1,7 @@
 """Times and dates in the spellings that exports use."""
 
 import calendar
+import re
 from datetime import date
 
 import polars as pl
@@ -30,6 +31,13 @@ _SPELLED = (
     r"(?:[t ,:]+(?<hour>\d{1,2})[:.](?<minute>\d\d)(?:[:.](?<second>\d\d)(?:[.,](?<part>\d+))?)?)?"
     r"\s?(?<half>am|pm)?\s?(?<utc>z|utc|gmt)?(?:(?<hours>[+-]\d\d?):?(?<minutes>\d\d)?)?$"
 )
+_QUICK = {
+    "00000000000000": "%Y%m%d%H%M%S",
+    "0000-00-00T00:00:00": "%Y-%m-%dT%H:%M:%S",
+    "0000/00/00 00:00:00": "%Y/%m/%d %H:%M:%S",
+    "0000-00-00 00:00": "%Y-%m-%d %H:%M",
+    "0000-00-00": "%Y-%m-%d",
+}
 _MONTHS = {name.lower(): number for number, name in enumerate(calendar.month_abbr) if name}
 _MS = pl.Datetime("ms")
 
@@ -52,7 +60,7 @@ def join_day_and_clock(parts: list[pl.Series]) -> pl.Series:
 def fitting_formats(values: pl.Series) -> list[str]:
     """The formats that read most of these values. There are two where day and month may swap."""
     values = values.drop_nulls()
-    if values.is_empty():
+    if values.str.contains(r"^(19|20)[0-9]{2}([-/]|[01][0-9]{9}$)").all():
         return ["iso"]
     numbers = parse_numbers(values.str.replace(r",(\d+)$", ".${1}"), ".").drop_nulls()
     is_compact = values.str.contains(_COMPACT) & (values.str.len_bytes() != 10)
@@ -73,9 +81,13 @@ def parse_times(values: pl.Series, time_format: str) -> pl.DataFrame:
         return _parse_counts(values, time_format)
     if time_format not in FORMATS:
         return _parse_pattern(values, time_format)
-    wall = values.str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="ms", strict=False, cache=False)
+    # Most columns are all in one of these shapes, which polars reads ten times as fast.
+    first = next(iter(values.drop_nulls().head(1)), "")
+    shape = _QUICK.get(re.sub("[0-9]", "0", first), "%Y-%m-%d %H:%M:%S")
+    wall = values.str.to_datetime(shape, time_unit="ms", strict=False, cache=False)
     times = pl.DataFrame({"wall": wall}).with_columns(offset_min=pl.lit(None, pl.Int64))
-    others = (values.is_not_null() & (wall.is_null() | (values.str.len_bytes() != 19))).arg_true()
+    is_read = wall.is_not_null() & (values.str.len_bytes() == len(f"{date(2000, 1, 1):{shape}}"))
+    others = (values.is_not_null() & ~is_read).arg_true()
     if others.is_empty():
         return times
     spelled = _parse_spelled(values.gather(others), time_format)

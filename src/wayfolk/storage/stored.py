@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from wayfolk.errors import WayfolkError
 from wayfolk.storage.estimators import load_estimator, save_estimator
 from wayfolk.storage.key import key_check
-from wayfolk.storage.workspace import workspace
+from wayfolk.storage.workspace import open_workspace, workspace
 from wayfolk.storage.writing import read_json, scratch, write_json
 
 Parts = dict[str, Any]
@@ -91,7 +91,7 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
     """The folder that `build` makes from `inputs`. It is built only if it does not exist."""
     sources: set[Path] = set()
     identity = digest([inputs, key_check(), code_version()], sources)
-    stored = Stored(workspace() / area / f"{name}-{identity}")
+    stored = Stored(open_workspace() / area / f"{name}-{identity}")
     if stored.folder.exists():
         if stored.is_intact():
             os.utime(stored.folder)

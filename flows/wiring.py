@@ -1,36 +1,48 @@
 """The wiring that all flows share: how a run starts, reads its inputs, scores and ends."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec
 
 from prefect import Flow
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from prefect.context import FlowRunContext
 from pydantic import Field
 
-from wayfolk.cores import available_cores
+from wayfolk.flows.runner import task_runner
 from wayfolk.jobs.job import Job
+from wayfolk.storage.history import PastRun
+from wayfolk.storage.locking import sharing
+from wayfolk.storage.retention import clean_workspace, note_tables
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
+from wayfolk.tasks.artifacts import show_progress, show_results
+from wayfolk.tasks.days import check_day_sizes, list_dated, wait_for_files
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.drift import measure_drift
 from wayfolk.tasks.inputs import desensitize, gather_tables, ingest, list_files
 from wayfolk.tasks.node import each
-from wayfolk.tasks.publish import RunResult, publish, settle_promotion, store_model, write_report
+from wayfolk.tasks.past import name_past_run, read_past_scores
+from wayfolk.tasks.promotion import Rematch, hold_rematch, settle_promotion
+from wayfolk.tasks.publish import RunResult, publish, send_scores, store_model, write_report
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import AnyJob, Run, open_run, with_model
 from wayfolk.tasks.scrubbing import scrubbed
 
 AsOf = Annotated[date | None, Field(description="The date that the run is about.")]
-Out = Annotated[Path | None, Field(description="A folder for a copy of the output.")]
+Out = Annotated[
+    Path | None, Field(description="A folder for a copy of the output. It may hold `{date}`.")
+]
 Reveal = Annotated[bool, Field(description="Put real ids into the scores in `out`.")]
 Promote = Annotated[bool, Field(description="Put the new model version to use at once.")]
 Model = Annotated[str | None, Field(description="The model version. By default, the one in use.")]
 
 Arguments = ParamSpec("Arguments")
 Predict = Callable[[Run[AnyJob], Tables], list[Stored]]
-Rematch = Callable[[Run[AnyJob], Tables, list[Stored]], Stored]
+Hindsight = Callable[[Run[AnyJob], Tables, Stored], Stored]
 
 
 def flow(name: str) -> Callable[[Callable[Arguments, RunResult]], Flow[Arguments, RunResult]]:
@@ -39,28 +51,39 @@ def flow(name: str) -> Callable[[Callable[Arguments, RunResult]], Flow[Arguments
     def decorate(wire: Callable[Arguments, RunResult]) -> Flow[Arguments, RunResult]:
         @functools.wraps(wire)
         def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> RunResult:
-            with scrubbed(name):
+            with scrubbed(name), _using_workspace():
                 return wire(*args, **kwargs)
 
-        return Flow(guarded, name=name, task_runner=_task_runner(), persist_result=False)
+        return Flow(guarded, name=name, task_runner=task_runner(), persist_result=False)
 
     return decorate
 
 
 def start_run(job: AnyJob, as_of: date | None, out: Path | None, reveal: bool) -> Run[AnyJob]:
-    """Open the workspace and check the run's settings."""
-    return open_run(job, as_of, out, reveal)
+    """Open the workspace and check the run's settings. A schedule gives the run its date."""
+    show_progress(0, "Reading the inputs")
+    started = (context := FlowRunContext.get()) and context.flow_run
+    due = started.expected_start_time if started and started.auto_scheduled else None
+    return open_run(job, as_of, out, reveal, due)
 
 
 def read_inputs(run: Run) -> Tables:
     """Ingest and desensitize every file of the job, the opt-outs first."""
-    rules = Rules.of(run.job)
+    rules, is_dated = Rules.of(run.job), bool(list_dated(run))
+    if is_dated:
+        wait_for_files(run)
     planned = each(ingest, list_files(run))
     lists = [file for file in planned if file.request.name == "opt_out"]
     others = [file for file in planned if file.request.name != "opt_out"]
     opt_outs = each(desensitize, lists, rules, [])
-    parts = each(desensitize, others, rules, opt_outs)
-    return gather_tables(run, lists + others, opt_outs + parts)
+    parts = opt_outs + each(desensitize, others, rules, opt_outs)
+    is_log = [file.request.schema.is_log for file in lists + others]
+    note_tables(run.job.name, run.job.retention_days, dict(zip(parts, is_log, strict=True)))
+    tables = gather_tables(run, lists + others, parts)
+    if is_dated:
+        check_day_sizes(run, tables)
+    show_progress(30, "Training" if run.kind == "run" else "Scoring")
+    return tables
 
 
 def conclude(
@@ -71,11 +94,8 @@ def conclude(
     rematch: Rematch[AnyJob],
 ) -> RunResult:
     """Store the model version, publish the run, and decide whether the version goes into use."""
-    results = Results(stored)
-    version = store_model(run, tables, results)
-    result = publish(run, tables, results, version, write_report(run, tables, results, version))
-    settle_promotion(run.job.name, version, promote)
-    return result
+    results = Results(stored if promote else hold_rematch(run, tables, stored, rematch))
+    return _publish_run(run, tables, results, store_model(run, tables, results), promote)
 
 
 def scoring_flow(job_class: type[AnyJob], predict: Predict[AnyJob]) -> Flow[..., RunResult]:
@@ -87,16 +107,47 @@ def scoring_flow(job_class: type[AnyJob], predict: Predict[AnyJob]) -> Flow[...,
         """Score the job's inputs with a stored model."""
         run: Any = with_model(start_run(job.for_scoring(), as_of, out, reveal), model)
         tables = read_inputs(run)
-        results = Results(predict(run, tables))
-        version = run.model.folder.name
-        result = publish(run, tables, results, version, write_report(run, tables, results, version))
-        settle_promotion(job.name, None, False)
-        return result
+        scored = predict(run, tables)
+        results = Results([*scored, measure_drift(Results(scored), run.model)])
+        return _publish_run(run, tables, results, run.model.folder.name)
 
     score.__annotations__["job"] = job_class
     score.__module__, score.__qualname__ = predict.__module__, "score"
     return flow("score")(score)
 
 
-def _task_runner() -> TaskRunner[Any]:
-    return ThreadPoolTaskRunner(max_workers=available_cores())
+def evaluation_flow(hindsight: Hindsight[AnyJob]) -> Flow[..., RunResult]:
+    """The flow `evaluate` for one kind of job."""
+
+    def evaluate(job: Job, past: PastRun, until: AsOf = None, out: Out = None) -> RunResult:
+        """Set a past run's scores against the outcomes that the job's inputs now hold."""
+        now: Any = replace(start_run(job, until, out, False), kind="evaluate")
+        tables, scores = read_inputs(now), read_past_scores(past)
+        run = replace(now, as_of=past.as_of)
+        judged = Results([hindsight(run, tables, scores), name_past_run(past)])
+        return _publish_run(run, tables, judged, past.record["model_version"])
+
+    return flow("evaluate")(evaluate)
+
+
+def _publish_run(
+    run: Run, tables: Tables, results: Results, version: str | None, promote: bool = False
+) -> RunResult:
+    show_progress(90, "Writing the output")
+    page = write_report(run, tables, results, version)
+    result = publish(run, tables, results, version, page)
+    if run.kind != "evaluate":
+        settle_promotion(run.job.name, version if run.kind == "run" else None, promote, results)
+    if run.job.output.postgres:
+        send_scores(run, results, version)
+    show_results(run.job.name, result, page)
+    show_progress(100, "Done")
+    return result
+
+
+@contextmanager
+def _using_workspace() -> Iterator[None]:
+    with ExitStack() as afterwards:
+        afterwards.callback(clean_workspace)
+        with sharing():
+            yield

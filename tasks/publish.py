@@ -1,7 +1,7 @@
 """The last nodes of every flow: store the model version, write the report, publish the output."""
 
 import shutil
-import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -9,16 +9,20 @@ from typing import Any
 
 import polars as pl
 
+from wayfolk.storage.history import lock_output, move_latest, name_run_folder
 from wayfolk.storage.stored import Stored, digest, seal
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
-from wayfolk.storage.workspace import FORMAT, workspace
-from wayfolk.storage.writing import replacing, scratch, write_json
-from wayfolk.tasks.export import export_run, write_table
+from wayfolk.storage.workspace import FORMAT
+from wayfolk.storage.writing import scratch, write_json
+from wayfolk.tasks.drift import profile_inputs
+from wayfolk.tasks.export import export_run, reveal_ids, write_table
+from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, node
 from wayfolk.tasks.report.page import describe_inputs, list_data_faults, render_page
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import Run
+from wayfolk.tasks.score_table import write_scores
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,7 @@ def store_model(run: Run, tables: Tables, results: Results) -> str | None:
             "metrics": results.merged("metrics"),
         }
         write_json(partial / "version.json", record)
+        write_json(partial / "watched.json", profile_inputs(results))
         seal(partial)
         partial.rename(versions.folder / version)
     return version
@@ -89,21 +94,20 @@ def publish(
 ) -> RunResult:
     """Write the run's own folder in the workspace, and a copy in `out` if the run has one."""
     about = _describe_run(run, results, version)
-    stamp = f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:6]}"
-    kind = "score" if run.version else "run"
-    folder = workspace() / "runs" / run.job.name / f"{about['as_of']}-{kind}-{stamp}"
+    folder = name_run_folder(run.job.name, run.kind, about["as_of"])
+    out = run.out and Path(fill_date(run.out, about["as_of"]))
     outputs = _list_output_tables(run, results, about)
+    scores = next((name for name in outputs if Path(name).stem == "scores"), None)
     metrics = about | results.merged("metrics")
-    quality = {"inputs": tables.quality} | results.merged("quality")
     notices = {name: results.listed(name) for name in ("alerts", "findings")}
+    record = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal, "job": run.job}
+    types = outputs[scores].collect_schema() if scores else {}
+    record["score_types"] = {name: str(dtype.base_type()) for name, dtype in types.items()}
     with scratch(folder.parent) as partial:
         write_json(partial / "metrics.json", metrics)
+        quality = {"inputs": tables.quality} | results.merged("quality")
         write_json(partial / "quality.json", quality | notices)
-        write_json(
-            partial / "run.json",
-            {"format": FORMAT, "kind": kind, "out": run.out, "reveal": run.reveal, "job": run.job}
-            | about,
-        )
+        write_json(partial / "run.json", record | about)
         (partial / "report.html").write_text(page, encoding="utf-8")
         for name, rows in outputs.items():
             write_table(rows, partial / name)
@@ -111,28 +115,24 @@ def publish(
             if file.suffix == ".json":
                 shutil.copyfile(file, partial / file.stem)
         partial.rename(folder)
-    _move_latest(folder, run.job.name)
-    if run.out:
-        export_run(run, folder, run.out, outputs)
-    shown = run.out or folder
-    scores = next((shown / name for name in outputs if Path(name).stem == "scores"), None)
-    headline = results.text("headline")
-    return RunResult(shown, version, about["as_of"], headline, notices["alerts"], metrics, scores)
+    _hand_over(run, folder, out, outputs)
+    shown, headline = out or folder, results.text("headline")
+    scored = shown / scores if scores else None
+    return RunResult(shown, version, about["as_of"], headline, notices["alerts"], metrics, scored)
 
 
 @node
-def settle_promotion(name: str, version: str | None, promote: bool) -> None:
-    """Put a new version to use if it is the first or was asked for, and say if one is waiting."""
-    versions = Versions(name)
-    with versions.lock():
-        if version and (promote or versions.promoted() is None):
-            versions.promote(version)
-            announce(f"Model {name} {version} is now in use.")
-    if waiting := versions.waiting():
-        announce(
-            f"Model {name} {waiting} is waiting; scoring uses {versions.promoted()}. "
-            f"To switch: wayfolk models promote {name} {waiting}"
-        )
+def send_scores(run: Run, results: Results, version: str | None) -> None:
+    """Write the scores to the job's PostgreSQL table, if they are those of the model in use."""
+    destination, about = run.job.output.postgres, _describe_run(run, results, version)
+    if not destination or (scores := _stamp_scores(results, about)) is None:
+        return
+    if version and version != Versions(run.job.name).promoted():
+        announce(f"The table {destination.table} was left as it is: {version} is not in use.")
+        return
+    scores = reveal_ids(run, scores)[0] if destination.reveal else scores
+    write_scores(destination, scores, about["as_of"])
+    announce(f"The scores of {about['as_of']} are in the table {destination.table}.")
 
 
 def _find_as_of(run: Run, results: Results) -> date:
@@ -160,17 +160,26 @@ def _list_output_tables(
         for file in results.files("out")
         if file.suffix == ".parquet"
     }
-    if holder := results.holder("scores"):
-        outputs[f"scores.{run.job.output.format}"] = holder.scan("scores").with_columns(
-            as_of=pl.lit(about["as_of"]), model_version=pl.lit(about["model_version"], pl.String)
-        )
+    if (scores := _stamp_scores(results, about)) is not None:
+        outputs[f"scores.{run.job.output.format}"] = scores
     return outputs
 
 
-def _move_latest(folder: Path, name: str) -> None:
-    """Point `latest` at this run, unless it points at a later date."""
-    latest = folder.parent / "latest"
-    with Versions(name).lock():
-        if not latest.exists() or latest.resolve().name[:10] <= folder.name[:10]:
-            with replacing(latest) as partial:
-                partial.symlink_to(folder.name, target_is_directory=True)
+def _stamp_scores(results: Results, about: dict[str, Any]) -> pl.LazyFrame | None:
+    if not (holder := results.holder("scores")):
+        return None
+    return holder.scan("scores").with_columns(
+        as_of=pl.lit(about["as_of"]), model_version=pl.lit(about["model_version"], pl.String)
+    )
+
+
+def _hand_over(run: Run, folder: Path, out: Path | None, outputs: dict[str, pl.LazyFrame]) -> None:
+    """Fill `out` and move `latest`, one run at a time. Folders named by date have their own."""
+    with lock_output(run.job.name):
+        if out:
+            export_run(run, folder, out, outputs)
+        if run.kind != "evaluate":
+            move_latest(folder)
+        if out and run.out and "{date}" in run.out.name:
+            with suppress(OSError):  # a shared drive may take no links
+                move_latest(out)

@@ -1,14 +1,15 @@
 """The start of a run: its job, its date, its model, and where its output goes."""
 
 import os
-from dataclasses import dataclass, field
-from datetime import date, datetime, timedelta
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
+from wayfolk.storage.ledger import open_ledger
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
@@ -22,9 +23,11 @@ class Run(Generic[AnyJob]):
 
     job: AnyJob
     as_of: date | None = None  # None: whatever the inputs hold
-    out: Path | None = field(default=None, compare=False)
+    out: Path | None = field(default=None, compare=False)  # it may hold `{date}`
     reveal: bool = field(default=False, compare=False)
     version: Stored | None = None  # the model version that scores; None in training
+    due: datetime | None = field(default=None, compare=False)  # when a schedule started it
+    kind: Literal["run", "score", "evaluate"] = field(default="run", compare=False)
 
     @property
     def day(self) -> date:
@@ -45,17 +48,45 @@ class Run(Generic[AnyJob]):
 
 
 def default_day(job: Job) -> date:
-    """Today where the job is; with `{date}` in a path, `lag_days` earlier."""
+    """Today where the job is; with `{date}` in an input, `lag_days` earlier."""
     today = datetime.now(ZoneInfo(job.timezone) if job.timezone else None).date()
-    is_dated = any("{date}" in str(source.path) for source in job.inputs.given().values())
+    is_dated = any(source.is_dated for source in job.inputs.given().values())
     return today - timedelta(days=job.schedule.lag_days * is_dated)
 
 
-def open_run(job: AnyJob, as_of: date | None, out: Path | None, reveal: bool) -> Run[AnyJob]:
+def scheduled_day(job: Job, due: datetime) -> date:
+    """The date that a run is about when the schedule starts it at `due`."""
+    zone = ZoneInfo(job.timezone) if job.timezone else UTC
+    return due.astimezone(zone).date() - timedelta(days=job.schedule.lag_days)
+
+
+def with_date(out: Path) -> Path:
+    """An `out` under which each date has a folder of its own."""
+    return out if "{date}" in str(out) else out / "{date}"
+
+
+def open_run(
+    job: AnyJob, as_of: date | None, out: Path | None, reveal: bool, due: datetime | None = None
+) -> Run[AnyJob]:
     """Check all that can be checked before any work is done."""
-    home = open_workspace()
     out = out and Path(out).expanduser().resolve()
-    if reveal and (out is None or out.is_relative_to(home)):
+    check_out(out, reveal)
+    versions = Versions(job.name)
+    if versions.all() and (flow := versions.record(versions.all()[0])["flow"]) != job.flow:
+        raise InputError(
+            f"The name '{job.name}' belongs to a model of the {flow} flow. "
+            "Give this job another `name`."
+        )
+    _note_spelling(job)
+    if due:
+        as_of, out = as_of or scheduled_day(job, due), out and with_date(out)
+    return Run(job, as_of, out, reveal, due=due)
+
+
+def check_out(out: Path | None, reveal: bool) -> None:
+    """Refuse a folder that cannot take the output, or real ids."""
+    home = open_workspace()
+    if reveal and (out is None or out.resolve().is_relative_to(home)):
         raise InputError(
             "--reveal writes real ids, which must stay out of the workspace. "
             f"Give --out a folder outside {home}."
@@ -64,25 +95,28 @@ def open_run(job: AnyJob, as_of: date | None, out: Path | None, reveal: bool) ->
         nearest = next(folder for folder in (out, *out.parents) if folder.exists())
         if not nearest.is_dir() or not os.access(nearest, os.W_OK):
             raise InputError(f"{out}: not a folder that can be written to. Choose another --out.")
-    versions = Versions(job.name)
-    if versions.all() and (flow := versions.record(versions.all()[0])["flow"]) != job.flow:
-        raise InputError(
-            f"The name '{job.name}' belongs to a model of the {flow} flow. "
-            "Give this job another `name`."
-        )
-    return Run(job, as_of, out, reveal)
 
 
 def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
     """The run as it scores with a stored version, whose own settings shape the features."""
     versions = Versions(run.job.name)
     version = versions.find(version)
-    record, stored = versions.record(version), Stored(versions.folder / version)
-    if not stored.is_intact():
-        raise InputError(
-            f"Model {run.job.name} {version} is damaged: a file in {stored.folder} has changed. "
-            "Restore it, pick another with `wayfolk models`, or train again."
-        )
+    record, stored = versions.record(version), versions.open(version)
     given = run.job.model_dump(include=set(run.job.scoring_keys))
     job = type(run.job).model_validate(record["job"] | given)
-    return Run(job, run.as_of, run.out, run.reveal, stored)
+    _note_spelling(job)
+    return replace(run, job=job, version=stored, kind="score")
+
+
+def _note_spelling(job: Job) -> None:
+    """No real id is kept, so those who were forgotten can only be told in spellings known then."""
+    spelling = (job.region, job.case_sensitive_ids)
+    with open_ledger() as ledger:
+        if spelling not in ledger.spellings:
+            ledger.spellings.append(spelling)
+    if ledger.forgotten_as and spelling not in ledger.forgotten_as:
+        raise InputError(
+            f"The job '{job.name}' spells ids in a new way (its `region` or `case_sensitive_ids`), "
+            "so it would not recognise the people who were forgotten. "
+            "Run `wayfolk forget` again on their lists, and then this job."
+        )

@@ -5,7 +5,7 @@ import sys
 
 from cyclopts import App, CycloptsError
 
-from wayfolk.commands import checking, examples, running
+from wayfolk.commands import checking, erasing, examples, models, running, serving
 from wayfolk.commands.console import start_console
 from wayfolk.errors import WayfolkError
 from wayfolk.tasks.scrubbing import scrubbed
@@ -16,8 +16,10 @@ app = App(
     result_action="return_value",
 )
 COMMANDS = [examples.demo, examples.example, checking.check, running.run, running.score]
+COMMANDS += [serving.serve, running.evaluate, erasing.forget, erasing.clean]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
+app.command(models.models).sort_key = COMMANDS.index(serving.serve) + 0.5
 
 
 def main(arguments: list[str] | None = None) -> int:

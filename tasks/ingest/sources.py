@@ -1,39 +1,77 @@
-"""Which files an input's path stands for."""
+"""Which files, or which query, an input stands for on a given day."""
 
 import glob
 import re
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import Input
 
 _NOT_DATA = re.compile(r"^[._~]|^readme|\.(md|toml|pdf|md5|sha256|tmp|part|crc)$", re.IGNORECASE)
 
 
-def find_files(name: str, path: Path, day: date, is_log: bool) -> list[Path]:
+def find_sources(
+    name: str, source: Input, day: date, is_log: bool, retention_days: int | None = None
+) -> list[tuple[Path, Input]]:
+    """Each file with its input. For a query, the path is only what messages call it."""
+    if source.postgres:
+        query = source.postgres.model_copy(update={"query": fill_date(source.postgres.query, day)})
+        return [(Path(f"the query for {name}"), source.model_copy(update={"postgres": query}))]
+    if name == "opt_out":  # a refusal holds whenever it was filed, in a backfill too
+        day, is_log, retention_days = date.max, True, None
+    files = find_files(name, Path(str(source.path)), day, is_log, retention_days)
+    return [(file, source) for file in files]
+
+
+def find_files(
+    name: str, path: Path, day: date, is_log: bool, retention_days: int | None = None
+) -> list[Path]:
     """The files of a file, a folder or a glob. In a log, `{date}` is every day up to `day`."""
     if is_log and "{date}" in str(path):
-        files = [file for held, files in find_days(path).items() if held <= day for file in files]
+        files = [file for files in find_days(path, day, retention_days).values() for file in files]
     else:
-        path = Path(str(path).replace("{date}", day.isoformat()))
-        files = _expand(path)
+        files = find_day(path, day)
     if not files:
-        raise InputError(f"{path}: no such file. Check `path` under [inputs.{name}].")
+        days = list(find_days(path))
+        held = f" Its files run from {days[0]} to {days[-1]}: see --as-of." if days else ""
+        shown = path if day == date.max else fill_date(path, day)
+        raise InputError(f"{shown}: no such file. Check `path` under [inputs.{name}].{held}")
     return files
 
 
-def find_days(path: Path) -> dict[date, list[Path]]:
+def find_days(
+    path: Path, until: date = date.max, retention_days: int | None = None
+) -> dict[date, list[Path]]:
     """The files of each day for which a path with `{date}` has any, oldest first."""
+    if "{date}" not in str(path):
+        return {}
     shape = "[0-9][0-9][0-9][0-9]-[0-1][0-9]-[0-3][0-9]"
-    found = glob.glob(str(path).replace("{date}", shape), recursive=True)  # noqa: PTH207
-    named = {text for match in found for text in re.findall(r"\d{4}-\d\d-\d\d", match)}
-    days = {text: _expand(Path(str(path).replace("{date}", text))) for text in sorted(named)}
-    return {date.fromisoformat(text): files for text, files in days.items() if files}
+    named = set()
+    for pattern in {str(path), glob.escape(str(path))}:  # a folder's name may hold brackets
+        matches = glob.glob(pattern.replace("{date}", shape), recursive=True)  # noqa: PTH207
+        for text in re.findall(r"\d{4}-\d\d-\d\d", " ".join(matches)):
+            with suppress(ValueError):
+                named.add(date.fromisoformat(text))
+    days = {
+        day: find_day(path, day)
+        for day in sorted(named)
+        if day <= until and (not retention_days or (until - day).days < retention_days)
+    }
+    return {day: files for day, files in days.items() if files}
 
 
-def _expand(path: Path) -> list[Path]:
+def find_day(path: Path, day: date) -> list[Path]:
+    """The files that a path stands for on one day."""
+    path = Path(fill_date(path, day))
     if path.is_file():
         return [path]
     pattern = f"{glob.escape(str(path))}/**" if path.is_dir() else str(path)
     found = map(Path, glob.glob(pattern, recursive=True))  # noqa: PTH207
     return sorted(file for file in found if file.is_file() and not _NOT_DATA.search(file.name))
+
+
+def fill_date(text: Path | str, day: date) -> str:
+    """The text with `{date}` as 2026-03-31."""
+    return str(text).replace("{date}", day.isoformat())

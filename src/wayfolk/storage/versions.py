@@ -3,13 +3,16 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
 from wayfolk.errors import InputError
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
 from wayfolk.storage.writing import write_json
+
+if TYPE_CHECKING:
+    from wayfolk.storage.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -44,17 +47,23 @@ class Versions:
         newest = next(reversed(self.all()), None)
         return newest if newest != self.promoted() else None
 
+    def require(self) -> None:
+        """Stop if no model has this name."""
+        if not self.all():
+            others = f" It holds: {', '.join(model_names())}." if model_names() else ""
+            raise InputError(
+                f"There is no model '{self.name}' in {workspace()}.{others} "
+                "Train it with: wayfolk run JOB"
+            )
+
     def find(self, version: str | None = None) -> str:
         """`3` or `v3` as `v3`; with no version, the promoted one."""
-        if not self.all():
-            raise InputError(
-                f"There is no model '{self.name}' in {workspace()}. Train it with: wayfolk run JOB"
-            )
+        self.require()
         found = "v" + str(version).removeprefix("v") if version else self.promoted()
         if found is None or found not in self.all():
+            wanted = f"version {version}" if version else "version in use"
             raise InputError(
-                f"The model '{self.name}' has no {f'version {version}' if version else 'version in use'}."
-                f" It has: {', '.join(self.all())}."
+                f"The model '{self.name}' has no {wanted}. It has: {', '.join(self.all())}."
             )
         return found
 
@@ -62,9 +71,22 @@ class Versions:
         """A version's flow, job, date, data fingerprint, columns and metrics."""
         return read_record(self.folder / version / "version.json", f"Model {self.name} {version}")
 
+    def open(self, version: str) -> "Stored":
+        """A version's folder, if it is whole and of a format that this release reads."""
+        from wayfolk.storage.stored import Stored  # it imports polars, which listing does not need
+
+        self.record(version)
+        stored = Stored(self.folder / version)
+        if not stored.is_intact():
+            raise InputError(
+                f"Model {self.name} {version} is damaged: a file in {stored.folder} has changed. "
+                "Restore it, pick another with `wayfolk models`, or train again."
+            )
+        return stored
+
     def promote(self, version: str) -> None:
         version = self.find(version)
-        self.record(version)
+        self.open(version)
         with self.lock():
             if version != self.promoted():
                 self._write_promotions([*self._promotions(), version])
@@ -76,6 +98,7 @@ class Versions:
             earlier = self._promotions()[:-1]
             if not earlier:
                 raise InputError(f"No other version of '{self.name}' was ever in use.")
+            self.open(self.find(earlier[-1]))
             self._write_promotions(earlier)
         return earlier[-1]
 

@@ -1,0 +1,78 @@
+"""Prefect's server in a process of its own, on loopback, which ends when its parent does."""
+
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from typing import IO
+
+from wayfolk.errors import WayfolkError
+
+BOOT_TIMEOUT_S = 300
+
+
+def start_server(
+    listener: socket.socket, settings: dict[str, str], log: IO[bytes], is_temporary: bool
+) -> subprocess.Popen[bytes]:
+    """Begin to boot. `communicate()` stops the server. A temporary one has no UI or scheduler."""
+    mode = "temporary" if is_temporary else "lasting"
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(listener.fileno()), mode],
+        env=os.environ | settings,
+        pass_fds=[listener.fileno()],
+        stdin=subprocess.PIPE,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,  # so that it outlives Ctrl-C and records how each run ended
+    )
+
+
+def await_server(url: str, log: IO[bytes]) -> None:
+    """Return once the API at `url` answers."""
+    import httpx
+
+    try:  # the socket already listens, so this request waits for the boot to end
+        httpx.get(f"{url}/health", timeout=BOOT_TIMEOUT_S, trust_env=False).raise_for_status()
+    except httpx.HTTPError:
+        log.seek(0)
+        raise WayfolkError(
+            "Prefect's server did not start. Point PREFECT_HOME at a new folder, or "
+            f"PREFECT_API_URL at a running server. It said:\n{log.read().decode()[-1500:]}"
+        ) from None
+
+
+def use_server(url: str, password: str) -> None:
+    """Send this process's runs, and its children's, to the server at `url`."""
+    from prefect.context import refresh_global_settings_context
+
+    os.environ.update(PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=password)
+    refresh_global_settings_context()
+
+
+def _serve(descriptor: int, is_temporary: bool) -> None:
+    """Serve until standard input closes, which it does even when the parent is killed."""
+    import gc
+
+    gc.disable()  # booting makes millions of lasting objects and no garbage
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    app = create_app(ephemeral=is_temporary, final=True)
+    gc.freeze()
+    gc.enable()
+    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
+
+    def stop_with_parent() -> None:
+        sys.stdin.read()
+        time.sleep(0.25)  # the last events are still on their way to the database
+        server.should_exit = True
+
+    threading.Thread(target=stop_with_parent, daemon=True).start()
+    server.run([socket.socket(fileno=descriptor)])
+    os._exit(0)  # the database is closed; unloading Prefect would take another second
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]), sys.argv[2] == "temporary")

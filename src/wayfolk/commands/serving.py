@@ -1,0 +1,59 @@
+"""`wayfolk serve`."""
+
+import os
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter, validators
+
+from wayfolk.registry import FLOWS
+
+if TYPE_CHECKING:
+    from prefect.deployments.runner import RunnerDeployment
+
+Port = Annotated[
+    int,
+    Parameter(
+        help="The UI's port; 0 takes a free one.", validator=validators.Number(gte=0, lt=2**16)
+    ),
+]
+
+
+def serve(
+    *jobs: Annotated[Path, Parameter(name="JOB", help="Job files. By default, five examples.")],
+    port: Port = 4200,
+) -> None:
+    """Start Prefect's server and UI, or join the one in PREFECT_API_URL, and run the schedules."""
+    from prefect.settings import get_current_settings
+
+    from wayfolk.deployments.hosting import PASSWORD, hosting, password_file
+    from wayfolk.deployments.serve import build_deployments, register, run_until_stopped
+    from wayfolk.jobs.loading import load_job
+
+    loaded = [load_job(path) for path in jobs or map(_write_example, FLOWS)]
+    deployments, settings = build_deployments(loaded), get_current_settings()
+    with nullcontext(settings.ui_url) if settings.api.url else hosting(port) as address:
+        runner = register(loaded, deployments)
+        print(*map(_describe, deployments), sep="\n")
+        if not settings.api.url:
+            print(f"Password: in {PASSWORD if os.environ.get(PASSWORD) else password_file()}")
+        print(f"Open {address} to start a run. Ctrl-C stops.", flush=True)
+        run_until_stopped(runner)
+
+
+def _write_example(flow: str) -> Path:
+    """Write the example where `wayfolk demo` does, unless it is there already."""
+    from wayfolk.examples.writing import write_job
+
+    job = Path("wayfolk-demo", flow, "data", "job.toml")
+    if not job.exists():
+        print(f"Generating example data in {job.parent}", flush=True)
+        write_job(flow, job.parent)
+    return job
+
+
+def _describe(deployment: "RunnerDeployment") -> str:
+    crons = [one.schedule for one in deployment.schedules or ()]
+    when = "".join(f'  at "{one.cron}", {one.timezone}' for one in crons)
+    return f"Serving {deployment.flow_name}/{deployment.name}{when}"

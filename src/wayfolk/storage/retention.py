@@ -1,0 +1,106 @@
+"""Deleting what is past its job's `retention_days`, long unused, or left by a killed run."""
+
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date, timedelta
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as columns
+
+from wayfolk.storage.history import list_runs
+from wayfolk.storage.ledger import Holdings, open_ledger
+from wayfolk.storage.locking import alone
+from wayfolk.storage.stored import Stored
+from wayfolk.storage.workspace import workspace
+from wayfolk.storage.writing import read_json, scratch
+
+UNUSED_DAYS = {"tables": 45, "derived": 14}  # both can be made again from the user's files
+
+
+def note_tables(name: str, retention_days: int | None, is_log: dict[Stored, bool]) -> None:
+    """Note what a job has read. A log is as old as its first record, a list as its last use."""
+    with open_ledger() as ledger:
+        held = ledger.jobs.setdefault(name, Holdings())
+        held.retention_days = retention_days
+        for table in is_log:
+            if not is_log[table]:
+                held.tables[table.folder.name] = date.today()
+            elif table.folder.name not in held.tables:
+                held.tables[table.folder.name] = _find_first_day(table.folder)
+
+
+def clean_workspace(wait: bool = False) -> Counter[str]:
+    """Count what was deleted. Without `wait`, leave it to the last of the runs at work."""
+    deleted: Counter[str] = Counter()
+    with alone(wait) as is_alone:
+        if is_alone:
+            deleted["leftovers"] = delete(list_leftovers())
+            for area, days in UNUSED_DAYS.items():
+                deleted[area] = delete(_list_unused(area, days))
+            deleted.update(_apply_retention())
+            while deleted.total() and (orphans := delete(_list_orphans())):
+                deleted["derived"] += orphans
+    return +deleted
+
+
+def list_leftovers() -> list[Path]:
+    """What killed runs were writing. Only while no run is at work are these all dead."""
+    depths = ("", "*/", "models/*/", "models/*/*/people/", "runs/*/", "runs/*/*/")
+    return [path for depth in depths for path in workspace().glob(f"{depth}.partial-*")]
+
+
+def delete(paths: Iterable[Path]) -> int:
+    """Delete files and folders, each at one stroke, and count them."""
+    present = list(paths)
+    for path in present:
+        if path.is_dir() and not path.is_symlink():
+            with scratch(path.parent) as doomed:
+                shutil.rmtree(path.rename(doomed))
+        else:
+            path.unlink(missing_ok=True)
+    return len(present)
+
+
+def _find_first_day(table: Path) -> date:
+    files = sorted(table.glob("rows-*.parquet"))
+    if not files:
+        return date.today()
+    times = columns.temporal() - columns.by_name("birth_date", require_all=False)
+    firsts = pl.scan_parquet(files, glob=False).select(times.min().dt.date()).collect()
+    return min([date.today(), *(first[0] for first in firsts if first.count())])
+
+
+def _list_unused(area: str, days: int) -> list[Path]:
+    oldest = time.time() - timedelta(days).total_seconds()
+    return [folder for folder in workspace().glob(f"{area}/*") if folder.stat().st_mtime < oldest]
+
+
+def _apply_retention() -> Counter[str]:
+    deleted: Counter[str] = Counter()
+    tables = workspace() / "tables"
+    with open_ledger() as ledger:
+        for name, held in ledger.jobs.items():
+            held.tables = {one: day for one, day in held.tables.items() if (tables / one).exists()}
+            if not held.retention_days:
+                continue
+            oldest = date.today() - timedelta(held.retention_days)
+            deleted["tables"] += delete(tables / t for t, d in held.tables.items() if d < oldest)
+            expired = [run for run in list_runs(name) if run.ended.date() < oldest]
+            deleted["output files"] += delete(file for run in expired for file in run.row_files)
+    return deleted
+
+
+def _list_orphans() -> list[Path]:
+    """The derived folders that were made from something that is gone."""
+    home = workspace()
+
+    def is_orphan(folder: Path) -> bool:
+        try:
+            return not all((home / one).exists() for one in read_json(folder / "sources.json"))
+        except (OSError, ValueError):
+            return True
+
+    return [folder for folder in home.glob("derived/*") if is_orphan(folder)]

@@ -12,7 +12,7 @@ import skops.io
 import toy_flow
 
 from wayfolk.errors import InputError, PassingError, WayfolkError
-from wayfolk.storage.stored import seal
+from wayfolk.storage.checksums import seal
 from wayfolk.storage.versions import Versions
 from wayfolk.tasks.desensitize import rows
 from wayfolk.tasks.node import node

@@ -5,21 +5,16 @@ and with no password. Here it boots in its own process while the flow is being i
 """
 
 import atexit
-import os
 import secrets
 import socket
-import subprocess
-import sys
 import tempfile
-import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
 
-from wayfolk.errors import WayfolkError
+from filelock import FileLock
 
-BOOT_TIMEOUT_S = 300
+from wayfolk.deployments.hosting import PASSWORD, join_hosted_server
+from wayfolk.deployments.server import await_server, start_server, use_server
 
 
 @contextmanager
@@ -27,40 +22,25 @@ def embedded_server() -> Iterator[None]:
     """Let the server boot while the block does other start-up work. It lives until exit."""
     from prefect.settings import get_current_settings
 
+    join_hosted_server()
     settings = get_current_settings()
     if settings.api.url:
         yield
         return
-    from filelock import FileLock
-
     settings.home.mkdir(parents=True, exist_ok=True)
+    password = f"wayfolk:{secrets.token_hex(16)}"
     # Two servers that create or migrate one database at once would break each other.
     with FileLock(settings.home / "wayfolk-boot.lock"), tempfile.TemporaryFile() as log:
-        url, password = _start_server(log)
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+            server = start_server(
+                listener, {PASSWORD: password, "PREFECT_UI_ENABLED": "0"}, log, True
+            )
+        atexit.register(server.communicate)
         yield
         _warm_up()
-        _await_server(url, log)
-    from prefect.context import refresh_global_settings_context
-
-    os.environ.update(PREFECT_API_URL=url, PREFECT_API_AUTH_STRING=password)
-    refresh_global_settings_context()
-
-
-def _start_server(log: IO[bytes]) -> tuple[str, str]:
-    password = f"wayfolk:{secrets.token_hex(16)}"
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            env=os.environ
-            | {"PREFECT_SERVER_API_AUTH_STRING": password, "PREFECT_UI_ENABLED": "0"},
-            pass_fds=[listener.fileno()],
-            stdin=subprocess.PIPE,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,  # so that it outlives Ctrl-C and records how the run ended
-        )
-        atexit.register(server.communicate)
-        return f"http://127.0.0.1:{listener.getsockname()[1]}/api", password
+        await_server(url, log)
+    use_server(url, password)
 
 
 def _warm_up() -> None:
@@ -70,43 +50,3 @@ def _warm_up() -> None:
 
     import_skops()
     draw_chart({"spec": {"mark": "point"}})
-
-
-def _await_server(url: str, log: IO[bytes]) -> None:
-    import httpx
-
-    try:  # the socket already listens, so this request waits for the boot to end
-        httpx.get(f"{url}/health", timeout=BOOT_TIMEOUT_S, trust_env=False).raise_for_status()
-    except httpx.HTTPError:
-        log.seek(0)
-        raise WayfolkError(
-            "Prefect's temporary server did not start. Point PREFECT_HOME at a new folder, or "
-            f"PREFECT_API_URL at a running server. It said:\n{log.read().decode()[-1500:]}"
-        ) from None
-
-
-def _serve(descriptor: int) -> None:
-    """Serve until standard input closes, which it does even when the run is killed."""
-    import gc
-
-    gc.disable()  # booting makes millions of lasting objects and no garbage
-    import uvicorn
-    from prefect.server.api.server import create_app
-
-    app = create_app(ephemeral=True, final=True)
-    gc.freeze()
-    gc.enable()
-    server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
-
-    def stop_with_parent() -> None:
-        sys.stdin.read()
-        time.sleep(0.25)  # the run's last events are still on their way to the database
-        server.should_exit = True
-
-    threading.Thread(target=stop_with_parent, daemon=True).start()
-    server.run([socket.socket(fileno=descriptor)])
-    os._exit(0)  # the database is closed; unloading Prefect would take another second
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))

@@ -12,10 +12,22 @@ def suggest(word: str, choices: list[str]) -> str:
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
+def _order_the_form(schema: dict[str, Any]) -> None:
+    """The UI shows keys by `position`. Tables go last, since each fills a screen."""
+    keys = sorted(schema["properties"].values(), key=lambda key: "$ref" in str(key))
+    for position, key in enumerate(keys):
+        key["position"] = position
+
+
 class Settings(BaseModel):
     """A table of settings. Each field's docstring is its description in the UI and the manual."""
 
-    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        extra="forbid",
+        use_attribute_docstrings=True,
+        field_title_generator=lambda name, _: name,
+        json_schema_extra=_order_the_form,
+    )
 
     @model_validator(mode="before")
     @classmethod

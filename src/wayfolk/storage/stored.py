@@ -5,7 +5,6 @@ import hashlib
 import json
 import logging
 import os
-import zlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -17,13 +16,13 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from wayfolk.errors import WayfolkError
+from wayfolk.storage.checksums import checksum, is_intact, seal
 from wayfolk.storage.estimators import load_estimator, save_estimator
 from wayfolk.storage.key import key_check
 from wayfolk.storage.workspace import open_workspace, workspace
 from wayfolk.storage.writing import read_json, scratch, write_json
 
 Parts = dict[str, Any]
-CHECKSUMS = "checksums.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,18 +45,14 @@ class Stored:
 
     def estimator(self, name: str) -> Any:
         path = self.folder / f"{name}.skops"
-        return load_estimator(path, _checksum(path))
+        return load_estimator(path, checksum(path))
 
     def value(self, name: str) -> Any:
         return read_json(self.folder / f"{name}.json")
 
     def is_intact(self) -> bool:
         """Whether every file is as it was when the folder was sealed."""
-        try:
-            sealed = read_json(self.folder / CHECKSUMS)
-            return all(_checksum(self.folder / name) == value for name, value in sealed.items())
-        except (OSError, ValueError):
-            return False
+        return is_intact(self.folder)
 
 
 _SUFFIXES = (".parquet", ".npy", ".skops", ".json")
@@ -78,13 +73,6 @@ def write_parts(folder: Path, parts: Parts) -> None:
             save_estimator(part, Path(f"{path}.skops"))
         else:
             write_json(Path(f"{path}.json"), part)
-
-
-def seal(folder: Path) -> None:
-    """Record the checksum of every file, by which damage is told later."""
-    files = [path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS]
-    checksums = {path.relative_to(folder).as_posix(): _checksum(path) for path in sorted(files)}
-    write_json(folder / CHECKSUMS, checksums)
 
 
 def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> Stored:
@@ -148,11 +136,3 @@ def _identity(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
         return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
     return sorted(value) if isinstance(value, set | frozenset) else to_jsonable_python(value)
-
-
-def _checksum(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while block := file.read(1 << 22):
-            checksum = zlib.crc32(block, checksum)
-    return checksum

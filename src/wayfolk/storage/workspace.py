@@ -6,6 +6,8 @@ derived/             what tasks made of them; it can always be made again
 models/<name>/v1/    a model version, with its erasable tables in people/
 runs/<name>/<run>/   a run's output
 forgotten.parquet    the pseudonyms that are kept out of every run
+ledger.json          each job's tables, retention and way of spelling ids
+server.json          where `wayfolk serve` listens, while it does
 """
 
 import json

@@ -1,0 +1,29 @@
+"""The smallest example of each flow, for the tests that hold for all of them."""
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+from wayfolk.examples.writing import write_job
+
+PEOPLE = 300
+SIZES = {
+    "outbound": {"people": PEOPLE},
+    "demographics": {"people": PEOPLE, "days": 3},
+    "cotraining": {"people": PEOPLE, "days": 3},
+    "next-location": {"people": 40, "days": 7},
+    "families": {"people": PEOPLE},
+}
+
+
+def write_small_example(flow, folder):
+    """Write the example and return its job file."""
+    return write_job(flow, folder, seed=0, **SIZES[flow])
+
+
+def assert_same_scores(left, right):
+    """Two scores.csv files agree to 1e-6, whichever model version made them."""
+    frames = [
+        pl.read_csv(path, infer_schema_length=None).drop("model_version") for path in (left, right)
+    ]
+    assert not frames[0].is_empty()
+    assert_frame_equal(*frames, rel_tol=0, abs_tol=1e-6)

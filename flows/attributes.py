@@ -1,0 +1,65 @@
+"""What the `demographics` and `cotraining` flows share: app features, scoring and judging."""
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from wayfolk.jobs.apps import AppsJob
+from wayfolk.storage.stored import Stored
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.apps.features import build_features
+from wayfolk.tasks.apps.outcomes import judge_past_scores, replay_champion
+from wayfolk.tasks.apps.scoring import gather_scores, score_people, summarise_scores
+from wayfolk.tasks.apps.training import Lesson, fit_model, plan_fits
+from wayfolk.tasks.apps.usage import choose_filters, survey_sessions
+from wayfolk.tasks.node import each
+from wayfolk.tasks.runs import Run
+
+
+class Features(NamedTuple):
+    filters: Stored
+    shards: list[Stored]
+
+
+def build_app_features(run: Run[AppsJob], tables: Tables) -> Features:
+    """Filter the sessions, and describe each person, shard by shard."""
+    shards = tables.shards("people", "installs", "usage")
+    surveys = each(
+        survey_sessions, [shard["usage"] for shard in shards if "usage" in shard], run.as_of
+    )
+    filters = choose_filters(surveys, run.job.method, run.version)
+    described = each(build_features, zip_longest(shards, surveys), filters, run.job.allow_sensitive)
+    return Features(filters, described)
+
+
+def fit_models(training: Stored, lesson: Lesson) -> list[Stored]:
+    """The model, then the folds' predictions. Each fit takes one core."""
+    with threadpool_limits(1):
+        return each(fit_model, plan_fits(training, lesson), training, lesson)
+
+
+def score_everyone(
+    features: Features, model: list[Stored], to_label: Stored | None = None
+) -> Stored:
+    """Score each shard with the parts of a model."""
+    return gather_scores(each(score_people, features.shards, model), features.shards, to_label)
+
+
+def score_inputs(run: Run[AppsJob], tables: Tables) -> list[Stored]:
+    """Score everyone who is in any input."""
+    features = build_app_features(run, tables)
+    scores = score_everyone(features, [run.model])
+    return [summarise_scores(scores, run.model), features.filters, scores]
+
+
+def rematch(run: Run[AppsJob], tables: Tables, results: list[Stored]) -> Stored:
+    """Set the model in use against a new one, on people who were labelled since."""
+    return replay_champion(
+        run.model, build_app_features(run, tables).shards, tables["people"], results
+    )
+
+
+def hindsight(run: Run[AppsJob], tables: Tables, past: Stored) -> Stored:
+    """Set a past run's scores against the labels that are known now."""
+    return judge_past_scores(past, tables["people"], run.job.targets, run.job.bands)

@@ -1,0 +1,158 @@
+"""Everything that is learnt from app use without labels."""
+
+from typing import Literal, Self
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+from sklearn.base import BaseEstimator
+
+from wayfolk.models.apps.applist2vec import Applist2Vec
+from wayfolk.models.apps.counts import (
+    AppCounts,
+    AppEmbedding,
+    code_lists,
+    count_apps,
+    flatten,
+    scale,
+    shares,
+)
+from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.views import TwoViews
+from wayfolk.models.encoding import FrameEncoder, Standardizer
+
+ACTIVITY, PROFILE = "activity: ", "profile: "  # what starts the names of a frame's plain columns
+MAX_APPS = 30_000
+MAX_CATEGORIES = 100
+
+
+class AppEncoder(BaseEstimator):
+    """Turn a frame with one row a person into `AppFeatures`.
+
+    The frame has the parallel lists `apps`, `launches` and `seconds`, the list `sequence` of apps
+    in order of use, and columns whose names start with `ACTIVITY` or `PROFILE`. Apps that fewer
+    than `min_installs` people have are dropped, unless that leaves most people with none.
+    """
+
+    def __init__(
+        self,
+        min_installs: int = 5,
+        dimensions: int = 0,
+        applist2vec: bool = False,
+        views: Literal["categories", "embeddings"] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.min_installs = min_installs
+        self.dimensions = dimensions
+        self.applist2vec = applist2vec
+        self.views = views
+        self.seed = seed
+
+    def fit(self, people: pl.DataFrame, catalog: pl.DataFrame | None = None) -> Self:
+        """`catalog` has a row for each `app_id` and `category`."""
+        self._list_apps(people)
+        self._list_categories(catalog)
+        counts = count_apps(people, self.apps_)
+        self.has_launches_, self.has_seconds_ = counts.launches.nnz > 0, counts.seconds.nnz > 0
+        self.idf_ = np.log(len(people) / counts.installed.sum(axis=0))
+        self.activity_ = ColumnScaler().fit(self._list_activity(people, counts))
+        self.profile_ = ColumnScaler().fit(people.select(pl.selectors.starts_with(PROFILE)))
+        if self.dimensions:
+            self.embedding_ = AppEmbedding(self.dimensions).fit(self._weigh(counts)[0])
+        if self.applist2vec:
+            users, used = code_lists(people["sequence"], self.apps_)
+            uses = users[used >= 0], used[used >= 0]
+            self.vectors_ = Applist2Vec(seed=self.seed).fit(counts.installed, uses=uses)
+        if self.views:
+            self.views_ = TwoViews(self.views == "embeddings").fit(counts, self.membership_)
+        return self
+
+    def transform(self, people: pl.DataFrame) -> AppFeatures:
+        counts = count_apps(people, self.apps_)
+        documents, lengths = self._weigh(counts)
+        is_idle = counts.launches.sum(axis=1) == 0
+        launches = counts.launches + scale(counts.installed, is_idle[:, None])
+        none = np.empty((len(people), 0), dtype=np.float32)
+        return AppFeatures(
+            installed=counts.installed,
+            launches=launches,
+            frequencies=scale(shares(launches), self.idf_),
+            documents=documents,
+            lengths=lengths,
+            embedding=self.embedding_.transform(documents) if self.dimensions else none,
+            vectors=self.vectors_.transform(counts.installed) if self.applist2vec else none,
+            activity=self.activity_.transform(self._list_activity(people, counts)),
+            profile=self.profile_.transform(people),
+            views=self.views_.transform(counts) if self.views else none,
+        )
+
+    def name_columns(self) -> list[str]:
+        """The names of the columns of `activity`, `profile` and `vectors`, in that order."""
+        names = [name.split(": ", 1)[1] for name in self.activity_.names_ + self.profile_.names_]
+        dimensions = self.vectors_.dimensions if self.applist2vec else 0
+        return names + [f"Applist2vec {dimension + 1}" for dimension in range(dimensions)]
+
+    def _list_apps(self, people: pl.DataFrame) -> None:
+        owners = flatten(people["apps"]).alias("app").value_counts()
+        owners = owners.sort("count", "app", descending=[True, False])
+        common = owners.filter(pl.col("count") >= self.min_installs)["app"].to_list()
+        rows, columns = code_lists(people["apps"], common)
+        self.rare_apps_ = len(owners) - len(common)
+        self.drops_rare_apps_ = 2 * len(np.unique(rows[columns >= 0])) >= len(people)
+        self.apps_ = (common if self.drops_rare_apps_ else owners["app"].to_list())[:MAX_APPS]
+
+    def _list_categories(self, catalog: pl.DataFrame | None) -> None:
+        if catalog is None:
+            catalog = pl.DataFrame(schema={"app_id": pl.String, "category": pl.String})
+        apps = pl.DataFrame({"app_id": self.apps_}).with_row_index("row")
+        pairs = apps.join(catalog.select("app_id", "category").drop_nulls().unique(), on="app_id")
+        sizes = pairs["category"].value_counts().sort("count", "category", descending=[True, False])
+        categories = sizes.head(MAX_CATEGORIES).with_row_index("column")
+        pairs = pairs.join(categories, on="category").sort("row", "column")
+        self.categories_ = categories["category"].to_list()
+        entries = np.ones(len(pairs), dtype=np.float32), (pairs["row"], pairs["column"])
+        self.membership_ = sparse.csr_array(entries, shape=(len(apps), len(categories)))
+
+    def _weigh(self, counts: AppCounts) -> tuple[sparse.csr_array, np.ndarray]:
+        weights = scale(counts.installed + 0.5 * counts.launches.log1p(), 1 + self.idf_)
+        lengths = np.sqrt((weights * weights).sum(axis=1))[:, None].clip(1)
+        return scale(weights, 1 / lengths), lengths
+
+    def _list_activity(self, people: pl.DataFrame, counts: AppCounts) -> pl.DataFrame:
+        measures = {"apps": True, "launches": self.has_launches_, "seconds": self.has_seconds_}
+        frames = [
+            pl.from_numpy(
+                (matrix @ self.membership_).toarray(),
+                schema=[f"{ACTIVITY}{measure} in {category}" for category in self.categories_],
+                orient="row",
+            )
+            for matrix, (measure, is_known) in zip(counts, measures.items(), strict=True)
+            if is_known and self.categories_
+        ]
+        columns = [column for frame in frames for column in frame]
+        return people.select(pl.selectors.starts_with(ACTIVITY)).hstack(columns)
+
+
+class ColumnScaler(BaseEstimator):
+    """Z-scores of the logarithms of numbers, and of 0/1 columns for categories."""
+
+    def fit(self, frame: pl.DataFrame) -> Self:
+        self.names_: list[str] = []
+        if frame.width:
+            self.encoder_ = FrameEncoder(min_count=15).fit(frame)
+            positions = self.encoder_.category_positions_
+            self.scaler_ = Standardizer(positions, max_levels=50).fit(self._encode(frame))
+            self.names_ = [frame.columns[source] for source in self.scaler_.sources_]
+        return self
+
+    def transform(self, frame: pl.DataFrame) -> np.ndarray:
+        if not self.names_:
+            return np.empty((len(frame), 0), dtype=np.float32)
+        return self.scaler_.transform(self._encode(frame))
+
+    def _encode(self, frame: pl.DataFrame) -> np.ndarray:
+        matrix = self.encoder_.transform(frame)
+        damped = np.sign(matrix) * np.log1p(np.abs(matrix))
+        positions = self.encoder_.category_positions_
+        damped[:, positions] = matrix[:, positions]
+        return damped

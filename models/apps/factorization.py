@@ -1,0 +1,94 @@
+"""A second-order factorization machine for two classes (Rendle 2010)."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+
+class FactorizationMachine(ClassifierMixin, BaseEstimator):
+    """logit = b + Σ wᵢxᵢ + Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ, fitted by SGD on cross-entropy.
+
+    Rows stay sparse. Given `validation`, training stops after `patience` epochs that do not lower
+    its loss, and keeps the best epoch.
+    """
+
+    def __init__(
+        self,
+        rank: int = 8,
+        learning_rate: float = 0.001,
+        epochs: int = 246,
+        penalty: float = 0.0,
+        patience: int = 5,
+        seed: int = 0,
+    ) -> None:
+        self.rank = rank
+        self.learning_rate = learning_rate
+        self.epochs = epochs
+        self.penalty = penalty
+        self.patience = patience
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, validation: tuple[Any, np.ndarray] | None = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float32)
+        check_classification_targets(y)
+        self.classes_, positive = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            raise ValueError("Only binary classification is supported, and it needs 2 classes.")
+        rng = np.random.default_rng(self.seed)
+        self.bias_ = np.log([positive.sum() / (1 - positive).sum()], dtype=np.float32)
+        self.weights_ = np.zeros(X.shape[1], dtype=np.float32)
+        self.factors_ = rng.normal(0, 0.01, (X.shape[1], self.rank)).astype(np.float32)
+        order = rng.permutation(len(y))
+        self._train(sparse.csr_array(X)[order], positive[order].astype(np.float32), validation)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=False)
+        return self._score(sparse.csr_array(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        logits = self.decision_function(X)
+        return expit(np.column_stack([-logits, logits]))
+
+    def predict(self, X: Any) -> np.ndarray:
+        is_positive = self.decision_function(X) > 0
+        return self.classes_[is_positive.astype(np.int64)]
+
+    def _score(self, rows: sparse.csr_array) -> np.ndarray:
+        # Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ = (|Σ vᵢxᵢ|² − Σ |vᵢ|²xᵢ²) / 2
+        sums = np.square(rows @ self.factors_).sum(axis=1, dtype=np.float64)
+        squares = rows.power(2) @ np.square(self.factors_).sum(axis=1)
+        return self.bias_ + rows @ self.weights_ + (sums - squares) / 2
+
+    def _train(
+        self, rows: sparse.csr_array, positive: np.ndarray, validation: tuple[Any, Any] | None
+    ) -> None:
+        from wayfolk.models.apps.descent import run_epoch
+
+        state = self.bias_, self.weights_, self.factors_
+        lowest, best, self.epochs_ = np.inf, state, 0
+        for epoch in range(1, self.epochs + 1):
+            run_epoch(rows, positive, *state, self.learning_rate, self.penalty)
+            loss = -epoch if validation is None else self._loss(*validation)
+            if loss < lowest:
+                lowest, best, self.epochs_ = loss, tuple(map(np.copy, state)), epoch
+            elif epoch - self.epochs_ >= self.patience:
+                break
+        self.bias_, self.weights_, self.factors_ = best
+
+    def _loss(self, X: Any, y: np.ndarray) -> float:
+        logits = self._score(sparse.csr_array(X))
+        return np.logaddexp(0, np.where(y == self.classes_[1], -logits, logits)).mean()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags

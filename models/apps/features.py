@@ -1,0 +1,45 @@
+"""People as the matrices that classifiers of app use take."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array
+
+
+@dataclass(frozen=True)
+class AppFeatures:
+    """One row a person in every matrix. A part that a method does not use has no columns."""
+
+    installed: sparse.csr_array  # 1 for each app that the person has
+    launches: sparse.csr_array  # launches of each app; `installed` where usage is unknown
+    frequencies: sparse.csr_array  # the paper's TF-IDF: share of launches × log(people / users)
+    documents: sparse.csr_array  # damped TF-IDF of unit length, for linear models
+    lengths: np.ndarray  # the length of each row of `documents` before it was scaled
+    embedding: np.ndarray  # `documents` on its principal axes
+    vectors: np.ndarray  # Applist2vec
+    activity: np.ndarray  # the basic features, standardized
+    profile: np.ndarray  # the other columns of `people`, standardized
+    views: np.ndarray  # the two views side by side; NaN where a person is missing from one
+
+    @classmethod
+    def of(cls, X: Any) -> "AppFeatures":
+        """Take features as they are, or a plain matrix as both basic features and views."""
+        if isinstance(X, AppFeatures):
+            return X
+        matrix = check_array(X, dtype=np.float32, ensure_all_finite="allow-nan")
+        none, no_apps = matrix[:, :0], sparse.csr_array((len(matrix), 0), dtype=np.float32)
+        lengths = np.ones((len(matrix), 1), dtype=np.float32)
+        activity = np.nan_to_num(matrix)
+        return cls(no_apps, no_apps, no_apps, no_apps, lengths, none, none, activity, none, matrix)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, **{part.name: getattr(self, part.name)[rows] for part in fields(self)})
+
+    def without(self, *parts: str) -> Self:
+        """The same people with the named parts emptied, for an ablation."""
+        return replace(self, **{part: getattr(self, part)[:, :0] for part in parts})

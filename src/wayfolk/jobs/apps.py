@@ -1,0 +1,73 @@
+"""What the jobs of the `demographics` and `cotraining` flows share."""
+
+from itertools import pairwise
+from typing import Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from wayfolk.jobs.inputs import Input, Inputs
+from wayfolk.jobs.job import Job
+from wayfolk.jobs.settings import suggest
+from wayfolk.schemas import PERSON, TIME, Column, Schema, fold_header, optional
+
+_RESERVED = {"personid", "basis", "labelpriority", "asof", "modelversion"}
+
+
+class AppInputs(Inputs):
+    """The people, and the apps that they have or use."""
+
+    people: Input
+    """`person_id`, the targets (empty where unknown), and any other columns as features."""
+    installs: Input | None = None
+    """`person_id` and `app_id`: one app a row, or a joined list in one cell."""
+    usage: Input | None = None
+    """`person_id`, `app_id`, `start`, and `end` or `duration_s` if known."""
+    apps: Input | None = None
+    """`app_id` and `category`. An app may have several."""
+
+    @model_validator(mode="after")
+    def _know_some_apps(self) -> Self:
+        if self.installs is None and self.usage is None:
+            raise ValueError("give [inputs.installs], [inputs.usage] or both.")
+        return self
+
+
+class AppsJob(Job):
+    """Attributes of people from the apps that they have and use."""
+
+    inputs: AppInputs
+    """The files to read."""
+    targets: list[str] = Field(["sex", "age"], min_length=1, max_length=20)
+    """The columns of `people` to predict. A target's values are its classes."""
+    bands: dict[str, list[FiniteFloat]] = Field(default={})
+    """Cuts a numeric target into classes. Each number starts a band: age = [23, 30, 40, 50]."""
+
+    def schemas(self, scoring: bool) -> dict[str, Schema]:
+        targets = {} if scoring else dict.fromkeys(self.targets, Column("text", nullable=True))
+        session = {"person_id": PERSON, "app_id": Column("key"), "start": TIME}
+        session["end"] = optional("time", lenient=True)
+        session["duration_s"] = optional("number", "duration", lenient=True)
+        installs = {"person_id": PERSON, "app_id": Column("keys", nullable=True)}
+        return {
+            "people": Schema({"person_id": PERSON} | targets, others="features"),
+            "installs": Schema(installs),
+            "usage": Schema(session, is_log=True),
+            "apps": Schema({"app_id": Column("key"), "category": Column("keys", nullable=True)}),
+        }
+
+    @model_validator(mode="after")
+    def _check_the_targets(self) -> Self:
+        folded = set(map(fold_header, self.targets))
+        if len(folded) < len(self.targets):
+            raise ValueError("targets: a column is named twice.")
+        if folded & _RESERVED or any("=" in target for target in self.targets):
+            raise ValueError(
+                "targets: a name holds '=' or is that of another column of the scores. "
+                "Choose another, and map it to your column in [inputs.people] columns."
+            )
+        for target, starts in self.bands.items():
+            if target not in self.targets:
+                raise ValueError(f"bands: '{target}' is no target. {suggest(target, self.targets)}")
+            if not starts or any(low >= high for low, high in pairwise(starts)):
+                raise ValueError(f"bands.{target}: give rising numbers, such as [23, 30, 40].")
+        return self

@@ -1,0 +1,178 @@
+"""How good the held-out probabilities are, beside those of the rivals."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayfolk.models.apps.classifier import MODEL
+from wayfolk.models.apps.recipes import ABLATION, LOGISTIC, PRIOR
+from wayfolk.sensitive import MIN_GROUP
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.tasks import evaluation
+from wayfolk.tasks.apps.training import Lesson, label_people, read_folds, read_held_out
+from wayfolk.tasks.node import stored
+from wayfolk.tasks.report import blocks, charts
+
+LOG_LOSS, ACCURACY, AUC = "Log loss", "Accuracy", "AUC"
+LEAK_ACCURACY = 0.99
+
+
+def measure(codes: np.ndarray, models: dict[str, np.ndarray], seed: int = 0) -> dict[str, Any]:
+    """Log loss and accuracy with intervals; and AUC, recall and F1, averaged over the classes."""
+    metrics, averages, everyone = {}, {}, np.ones(len(codes))
+    for name, chances in models.items():
+        best, seen = chances.argmax(axis=1), np.unique(codes)
+        metrics[name] = {
+            LOG_LOSS: evaluation.mean(evaluation.log_losses(codes, chances)),
+            ACCURACY: evaluation.mean(best == codes),
+        }
+        aucs = [evaluation.auc(codes == code, chances[:, code]) for code in seen]
+        f1s = [evaluation.f1(codes == code, best == code) for code in seen]
+        if chances.shape[1] == 2:
+            metrics[name][AUC] = aucs[-1]
+        averages[name] = {
+            AUC: evaluation.average(aucs)(everyone),
+            "Recall": float(np.mean([(best[codes == code] == code).mean() for code in seen])),
+            "F1": evaluation.average(f1s)(everyone),
+        }
+    comparison = evaluation.compare(metrics, len(codes), seed=seed)
+    return {"people": len(codes), "comparison": comparison, "class_averages": averages}
+
+
+def tabulate_models(measured: dict[str, Any], names: list[str], title: str) -> blocks.Block | None:
+    """The named models' metrics."""
+    comparison = {name: measured["comparison"][name] for name in names}
+    more = {
+        metric: {name: measured["class_averages"][name][metric] for name in names}
+        for metric in (AUC, "Recall", "F1")
+        if metric not in comparison[names[0]]
+    }
+    return blocks.comparison_table(comparison, title, more)
+
+
+def count_confusion(
+    codes: np.ndarray, chances: np.ndarray, classes: list[str]
+) -> list[dict[str, Any]]:
+    """People by true and predicted class. Small groups are left out."""
+    cells = np.zeros((len(classes), len(classes)), dtype=np.int64)
+    np.add.at(cells, (codes, chances.argmax(axis=1)), 1)
+    return [
+        {
+            "True": classes[true],
+            "Predicted": classes[predicted],
+            "People": int(cells[true, predicted]),
+        }
+        for true, predicted in np.argwhere(cells >= MIN_GROUP)
+    ]
+
+
+def bin_calibration(codes: np.ndarray, chances: np.ndarray) -> list[dict[str, float]]:
+    """In bins of equal size: the probability of the likeliest class, and how often it was right."""
+    sureness, is_right = chances.max(axis=1), chances.argmax(axis=1) == codes
+    bins = np.array_split(
+        np.argsort(sureness, kind="stable"), np.clip(len(codes) // (2 * MIN_GROUP), 1, 10)
+    )
+    return [
+        {"Stated chance": sureness[rows].mean(), "Share right": is_right[rows].mean()}
+        for rows in bins
+    ]
+
+
+@stored
+def evaluate(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
+    """Set the model beside its parts and its rivals, on people whom none of them saw."""
+    rows, parts = read_held_out(fits)
+    labels = label_people(training.frame("codes"), training).with_joint()[rows]
+    ours = f"Wayfolk ({lesson.method})"
+    parts = {ours: parts.pop(MODEL)} | parts
+    measured, sections = {}, []
+    for target, classes in labels.classes.items():
+        known, codes = labels.known(target)
+        if len(codes) < MIN_GROUP:
+            continue
+        models = {name: part[target][known] for name, part in parts.items() if target in part}
+        measured[target] = measure(codes, models, lesson.seed)
+        sections.append(_show(target, measured[target], codes, models[ours], classes))
+    targets = {name: measured[name] for name in lesson.targets}
+    how = (
+        f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
+        f"label, in {len(read_folds(training))} folds. Log loss measures the probabilities: lower "
+        "is better, and the prior is what guessing by the classes' sizes gives. AUC, recall and F1 "
+        "are means over the classes. Brackets hold 95% intervals."
+    )
+    summary = blocks.table([_summarise(name, result) for name, result in measured.items()])
+    return {
+        "headline": " ".join(_judge(name, result) for name, result in targets.items()),
+        "figures": [_figure(name, result) for name, result in list(targets.items())[:4]],
+        "alerts": [alert for name, result in targets.items() for alert in _warn(name, result)],
+        "metrics": {"targets": measured},
+        "sections": [blocks.section("How good the model is", how, summary), *sections],
+    }
+
+
+def _values(result: dict[str, Any], metric: str) -> tuple[float, float]:
+    """The model's value and the prior's."""
+    comparison = result["comparison"]
+    return next(iter(comparison.values()))[metric]["value"], comparison[PRIOR][metric]["value"]
+
+
+def _judge(target: str, result: dict[str, Any]) -> str:
+    ours, prior = _values(result, LOG_LOSS)
+    verdict = evaluation.verdict(result["comparison"], LOG_LOSS, [PRIOR, LOGISTIC], False)
+    return f"For {target}, log loss is {ours:.3f} against the prior's {prior:.3f}. {verdict}"
+
+
+def _figure(target: str, result: dict[str, Any]) -> blocks.Block:
+    ours, prior = _values(result, ACCURACY)
+    return blocks.figure(
+        f"Right about {target}", f"{ours:.0%}", f"the commonest class: {prior:.0%}"
+    )
+
+
+def _summarise(target: str, result: dict[str, Any]) -> dict[str, Any]:
+    (loss, prior_loss), (right, prior_right) = _values(result, LOG_LOSS), _values(result, ACCURACY)
+    return {
+        "Target": target,
+        "Labelled people": result["people"],
+        LOG_LOSS: loss,
+        "Prior's log loss": prior_loss,
+        ACCURACY: right,
+        "Prior's accuracy": prior_right,
+    }
+
+
+def _warn(target: str, result: dict[str, Any]) -> list[str]:
+    right, prior = _values(result, ACCURACY)
+    if 1 - right < (1 - LEAK_ACCURACY) * 2 * (1 - prior):
+        return [
+            f"{target} is predicted almost perfectly. A column of `people` may give it away: see "
+            "the most telling features, and name that column in `ignore`."
+        ]
+    if result["comparison"][PRIOR][LOG_LOSS]["gap_high"] >= 0:
+        return [
+            f"For {target}, the model is not clearly better than guessing by the classes' sizes."
+        ]
+    return []
+
+
+def _show(
+    target: str, result: dict[str, Any], codes: np.ndarray, chances: np.ndarray, classes: list[str]
+) -> blocks.Section:
+    names = list(result["comparison"])
+    ablated = [name for name in names if name.startswith(ABLATION)]
+    rivals = [name for name in names if name not in ablated]
+    confusion = count_confusion(codes, chances, classes)
+    calibration = pl.DataFrame(bin_calibration(codes, chances))
+    return blocks.section(
+        f"Predicting {target}",
+        f"On the diagonal, stated chances come true. Cells of under {MIN_GROUP} people are blank.",
+        tabulate_models(result, rivals, "Against other models"),
+        tabulate_models(result, names[:1] + ablated, "Leaving features out") if ablated else None,
+        charts.heatmap("Confusion", confusion, "Predicted", "True", "People")
+        if confusion
+        else None,
+        charts.line_chart(
+            "Calibration", calibration, "Stated chance", "Share right", diagonal=True
+        ),
+    )

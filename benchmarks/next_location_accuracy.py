@@ -25,9 +25,7 @@ def run_job(folder, job):
 
 def show_metrics(method, folder):
     metrics = json.loads((folder / "metrics.json").read_text())
-    print(
-        f"\n{metrics['name']}, {method}: {metrics['stays']:,} visits, {metrics['test_visits']:,} tested"
-    )
+    print(f"\n{metrics['name']}, {method}: {metrics['test_visits']:,} visits tested")
     for model, results in metrics["comparison"].items():
         routes = metrics["k_gram_precision"][model]
         values = [one["value"] for one in (*results.values(), routes["2-gram"], routes["5-gram"])]
@@ -85,9 +83,8 @@ def trace(folder, scale):
         *((method, kept_records(records, method)) for method in ("auto", "paper")),
     ):
         metres, ratio = measure_path(kept, records)
-        print(
-            f"| {name} | {len(kept):,} | {np.median(metres):.0f} m | {metres.mean():.0f} m | {ratio:.2f} |"
-        )
+        off = f"{np.median(metres):.0f} m | {metres.mean():.0f} m"
+        print(f"| {name} | {len(kept):,} | {off} | {ratio:.2f} |")
 
 
 if __name__ == "__main__":

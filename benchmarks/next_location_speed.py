@@ -111,7 +111,7 @@ def one_more_day(folder, scale):
 
 
 def trackintel(folder, scale):
-    job = write_city(folder / "city", 1.33e6 * scale)
+    job = write_city(folder / "city", 500_000 * scale)
     records = scan_records(job.parent / "signalling/*.csv").collect()
     records = records.join(
         pl.read_csv(job.parent / "cells.csv", schema_overrides=TYPES), on=["LAC", "CI"]
@@ -128,7 +128,7 @@ def trackintel(folder, scale):
 
 def transbigdata(folder, scale):
     start_up(folder)
-    job = write_city(folder / "city", 15e6 * scale)
+    job = write_city(folder / "city", 30e6 * scale)
     ours, theirs = time_wayfolk("run", job, *STAYS_ONLY), time_peer("transbigdata", job)
     note = "ours is the whole command; theirs is without imports"
     show(f"files to stays, {count_rows(job):,} rows", ours, "pandas, transbigdata", theirs, note)

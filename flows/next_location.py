@@ -99,10 +99,8 @@ def _build_stays(run: Run[NextLocationJob], tables: Tables) -> Stays:
 
 
 def _score(run: Run[NextLocationJob], stays: Stays, model: Stored) -> Stored:
-    day = find_last_day(stays.shards, run.as_of)
-    forecasts = each(
-        forecast_places, stays.shards, model, stays.places, stays.tables.get("people"), day
-    )
+    people, day = stays.tables.get("people"), find_last_day(stays.shards, run.as_of)
+    forecasts = each(forecast_places, stays.shards, model, stays.places, people, day, run.job.steps)
     return gather_scores(forecasts, day, is_alone=run.version is not None)
 
 

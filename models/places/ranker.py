@@ -83,9 +83,17 @@ class CandidateRanker(BaseEstimator):
         def layer(name: str, inputs: np.ndarray) -> np.ndarray:
             return inputs @ self.weights_[f"{name}.weight"].T + self.weights_[f"{name}.bias"]
 
-        weights, is_there = self.weights_, candidates.places >= 0
-        features = (candidates.features - weights["feature_mean"]) / weights["feature_spread"]
-        context = (candidates.context - weights["context_mean"]) / weights["context_spread"]
+        def scale(name: str, rows: np.ndarray) -> np.ndarray:
+            bounds, mean, spread = (
+                self.weights_[f"{name}_{part}"] for part in ("bounds", "mean", "spread")
+            )
+            return (rows.clip(*bounds) - mean) / spread
+
+        is_there = candidates.places >= 0
+        features, context = (
+            scale("feature", candidates.features),
+            scale("context", candidates.context),
+        )
         hidden = layer("candidate", features) + layer("context", context)[np.nonzero(is_there)[0]]
         hidden = np.maximum(layer("deeper", np.maximum(hidden, 0)), 0)
         scores = np.full(is_there.shape, -np.inf)

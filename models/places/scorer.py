@@ -23,6 +23,8 @@ class Scorer(lightning.LightningModule):
         for name, rows in (("feature", candidates.features), ("context", candidates.context)):
             sample = rows[:: len(rows) // 50_000 + 1].astype(np.float32)
             self.register_buffer(f"{name}_mean", torch.tensor(sample.mean(axis=0)))
+            bounds = np.quantile(sample, [0.001, 0.999], axis=0).astype(np.float32)
+            self.register_buffer(f"{name}_bounds", torch.tensor(bounds))
             self.register_buffer(f"{name}_spread", torch.tensor(_spread(sample)))
         features, context = candidates.features.shape[1], candidates.context.shape[1]
         self.candidate, self.context = nn.Linear(features, _HIDDEN), nn.Linear(context, _HIDDEN)
@@ -33,8 +35,7 @@ class Scorer(lightning.LightningModule):
         self, is_there: torch.Tensor, features: torch.Tensor, context: torch.Tensor
     ) -> torch.Tensor:
         """Return a row of scores a question, the last for a place that is no candidate."""
-        features = (features.float() - self.feature_mean) / self.feature_spread
-        context = (context - self.context_mean) / self.context_spread
+        features, context = self._scale("feature", features), self._scale("context", context)
         question = is_there.nonzero()[:, 0]
         kept = nn.functional.dropout(
             features.new_ones(len(context), features.shape[1]), 0.1, self.training
@@ -51,6 +52,13 @@ class Scorer(lightning.LightningModule):
     def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
         """Cross-entropy of the place that came next."""
         return nn.functional.cross_entropy(self(*batch[:-1]), batch[-1])
+
+    def _scale(self, name: str, rows: torch.Tensor) -> torch.Tensor:
+        """Clipped to what training saw, since a history may grow far longer than it was then."""
+        bounds, mean, spread = (
+            getattr(self, f"{name}_{part}") for part in ("bounds", "mean", "spread")
+        )
+        return (rows.float().clamp(*bounds) - mean) / spread
 
     def configure_optimizers(self) -> Any:
         return one_cycle(self, rate=0.008, decay=0.3, steps=self.steps)

@@ -83,7 +83,7 @@ def recall(
 
 @compiled
 def _recall_gap(past: Track, known: int, at: int) -> int:
-    """The seconds that the known trip most like the one to visit `at` took: by places, then time."""
+    """How long the known trip most like the one to visit `at` took: alike by places, then time."""
     place, arrived_s, latest_s, _ = past
     gap_s, best, now_s = HOUR_S, -1.0, latest_s[at - 1]
     for earlier in range(1, known):

@@ -1,5 +1,6 @@
 """The nodes that give each person their next places."""
 
+from copy import copy
 from dataclasses import replace
 from datetime import date
 
@@ -8,6 +9,7 @@ import polars as pl
 from wayfolk.models.places.histories import Histories
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table
+from wayfolk.tasks.mobility.screening import count_people
 from wayfolk.tasks.node import node, stored
 from wayfolk.tasks.people import ADULT_AGE, UNDER_AGE, age_on
 from wayfolk.tasks.report import blocks
@@ -24,10 +26,10 @@ def find_last_day(shards: list[Stored], as_of: date | None) -> date:
 
 @stored
 def forecast_places(
-    shard: Stored, model: Stored, located: Stored, people: Table | None, day: date
+    shard: Stored, model: Stored, located: Stored, people: Table | None, day: date, steps: int
 ) -> Parts:
     """Score one shard. A person with no stay is taken to be where they were last seen."""
-    forecaster = model.estimator("model/forecaster")
+    forecaster = copy(model.estimator("model/forecaster")).set_params(steps=steps)
     seen = _add_ages(
         shard.frame("people"), people and replace(people, shard=tuple(shard.value("shard"))), day
     )
@@ -75,7 +77,9 @@ def gather_scores(forecasts: list[Stored], day: date, is_alone: bool) -> Parts:
         "metrics": counts,
         "figures": [blocks.figure("People scored", scored, f"as of {day}")],
         "findings": [
-            f"{counts[key]:,} people {remark}." for key, remark in remarks.items() if counts[key]
+            f"{count_people(counts[key])} {remark}."
+            for key, remark in remarks.items()
+            if counts[key]
         ],
     } | ({"headline": f"The next places of {scored} people were predicted."} if is_alone else {})
 

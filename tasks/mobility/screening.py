@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.mobility.cleaning import STEPS
 from wayfolk.tasks.node import stored
@@ -56,6 +57,11 @@ def screen_people(shards: list[Stored], method: str, min_records_per_day: float 
     }
 
 
+def count_people(count: int) -> str:
+    """A number of people for the report, which shows no small group."""
+    return f"{count:,} people" if count >= MIN_GROUP else f"Fewer than {MIN_GROUP} people"
+
+
 def _choose_filters(
     people: pl.LazyFrame, is_signalling: bool, method: str, least: float | None
 ) -> tuple[list[Filter], list[str]]:
@@ -71,7 +77,7 @@ def _choose_filters(
     filters, findings = [], []
     for one in wanted:
         total, failed = people.select(total=pl.len(), failed=(~one.passes).sum()).collect().row(0)
-        share = f"{failed:,} of {total:,} people"
+        share = f"{count_people(failed).lower()} of {total:,}"
         if failed > total / 2 and not (is_stated and one is wanted[0] and is_signalling):
             findings.append(f"The filter '{one.name}' was skipped: it would remove {share}.")
         elif failed:

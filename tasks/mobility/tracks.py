@@ -23,10 +23,7 @@ def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
 
 def pack_tracks(records: pl.DataFrame) -> pl.DataFrame:
     """Return `person_id` with lists of `time` and `cell` in time order, from keyed records."""
-    records = records.select("person_id", "time", "cell")
-    if not records["time"].is_sorted():
-        records = records.sort("time")
-    return records.group_by("person_id").agg("time", "cell")
+    return records.group_by("person_id").agg(pl.col("time", "cell").sort_by("time"))
 
 
 def list_cells(records: pl.DataFrame) -> pl.DataFrame:

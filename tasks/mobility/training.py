@@ -1,23 +1,20 @@
-"""The nodes that choose a next-place model, test it beside the baselines, and fit it."""
+"""The nodes that choose a next-place model, test it beside the baselines, and fit it.
+
+The models are imported where they are used, since a run that stops after the stays needs none.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
-from sklearn.base import clone
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.next_location import NextLocationJob
-from wayfolk.models.places.choice import choose_model, counting_baselines
-from wayfolk.models.places.forecaster import NextPlaceForecaster
 from wayfolk.models.places.histories import Histories
-from wayfolk.models.places.lstm import PlaceLSTM
-from wayfolk.models.places.sequences import FrequentSequences
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import stored
 
-SEQUENCES = "Frequent sequences"
-BASELINES = (*counting_baselines(), SEQUENCES)
+BASELINES = ("Most frequent place", "Markov", "Weighted Markov", "Frequent sequences")
 TRAINING_SHARE = 0.8
 MOST_QUESTIONS, MOST_ROUTES = 50_000, 2000
 
@@ -39,13 +36,18 @@ class Recipe:
 @stored
 def choose_forecaster(screened: Stored, recipe: Recipe) -> Parts:
     """The paper's LSTM, or the model that does best within the first four fifths of the visits."""
+    from wayfolk.models.places.choice import Choice, choose_model
+    from wayfolk.models.places.forecaster import NextPlaceForecaster
+    from wayfolk.models.places.lstm import PlaceLSTM
+
     histories = read_histories(screened)
-    if recipe.method == "paper":
-        choice: tuple[str, Any, list[Any]] = "LSTM", PlaceLSTM(recipe.window, seed=recipe.seed), []
-    else:
-        earlier = histories.before(histories.cuts(TRAINING_SHARE))
-        choice = choose_model(earlier, recipe.window, recipe.seed)
-    name, model, validation = choice
+    name, model, validation = (
+        Choice("LSTM", PlaceLSTM(recipe.window, seed=recipe.seed), [])
+        if recipe.method == "paper"
+        else choose_model(
+            histories.before(histories.cuts(TRAINING_SHARE)), recipe.window, recipe.seed
+        )
+    )
     forecaster = NextPlaceForecaster(model, recipe.steps, is_sampled=recipe.method == "paper")
     return {"forecaster": forecaster, "metrics": {"model": name, "validation": validation}}
 
@@ -53,15 +55,18 @@ def choose_forecaster(screened: Stored, recipe: Recipe) -> Parts:
 @stored
 def examine_model(baseline: str | None, chosen: Stored, screened: Stored, recipe: Recipe) -> Parts:
     """Fit a baseline, or else the chosen model, and test it on the last fifth of visits."""
+    from wayfolk.models.places.choice import counting_baselines
+    from wayfolk.models.places.forecaster import NextPlaceForecaster
+    from wayfolk.models.places.sequences import FrequentSequences
+
     histories = read_histories(screened)
     cuts = histories.cuts(TRAINING_SHARE)
-    if baseline:
-        models = counting_baselines() | {
-            SEQUENCES: FrequentSequences(recipe.window, seed=recipe.seed)
-        }
-        forecaster = NextPlaceForecaster(models[baseline], recipe.steps)
-    else:
-        forecaster = _unfitted(chosen)
+    models = counting_baselines() | {
+        BASELINES[-1]: FrequentSequences(recipe.window, seed=recipe.seed)
+    }
+    forecaster = (
+        NextPlaceForecaster(models[baseline], recipe.steps) if baseline else _unfitted(chosen)
+    )
     questions = histories.ask_from(cuts).sample(MOST_QUESTIONS, recipe.seed)
     outcomes = forecaster.fit(histories.before(cuts)).examine(histories, questions, MOST_ROUTES)
     return {"outcomes": outcomes, "name": baseline or chosen.value("metrics")["model"]}
@@ -89,5 +94,7 @@ def read_histories(screened: Stored) -> Histories:
     return Histories.of(visits)
 
 
-def _unfitted(chosen: Stored) -> NextPlaceForecaster:
+def _unfitted(chosen: Stored) -> Any:
+    from sklearn.base import clone
+
     return clone(chosen.estimator("forecaster"))

@@ -14,6 +14,11 @@ from wayfolk.errors import InputError
 from wayfolk.examples.city import build_city
 from wayfolk.examples.next_location import write_example
 from wayfolk.examples.population import generate_people
+from wayfolk.flows.next_location import hindsight
+from wayfolk.flows.wiring import flow, read_inputs, start_run
+from wayfolk.storage.stored import Stored
+from wayfolk.storage.versions import Versions
+from wayfolk.tasks.mobility.outcomes import replay_champion
 
 PEOPLE, DAYS = 40, 8
 
@@ -141,6 +146,34 @@ def test_a_new_day_packs_one_file_and_as_of_ignores_it(job, trained, tmp_path, w
     )
     assert len(list(workspace.glob("derived/pack_records-*"))) == packs + 1
     assert_frame_equal(read_scores(earlier), read_scores(trained), abs_tol=1e-6)
+
+
+def test_past_scores_are_judged_by_where_people_then_went(tmp_path):
+    records = sightings(ann="CABABABA" + "BA", bob="CABABABA" + "AC", cat="ABABABAB")
+    job = wayfolk.load_job(write_job(tmp_path, {"signalling": records}))
+    past = wayfolk.run(job, as_of=date(2025, 3, 3))
+    read_scores(past).write_parquet(tmp_path / "scores.parquet")
+
+    @flow("judge")
+    def judge():
+        then = start_run(job, past.as_of, None, False)
+        return hindsight(then, read_inputs(then), Stored(tmp_path)).value("metrics")
+
+    metrics = judge()
+    assert metrics["people"] == 2
+    assert metrics["comparison"]["Past scores"]["MRR"]["value"] == 0.75
+
+
+def test_a_rematch_uses_only_visits_that_the_model_in_use_never_saw(tmp_path):
+    job = write_job(tmp_path, {"signalling": sightings(ann="ABC" * 6, bob="AB" * 5)})
+    champion = Stored(
+        Versions(tmp_path.name).folder / run(job, as_of=date(2025, 3, 4)).model_version
+    )
+    before = set(champion.folder.parents[2].glob("derived/*"))
+    run(job)
+    results = [Stored(path) for path in set(champion.folder.parents[2].glob("derived/*")) - before]
+    losses = replay_champion.fn(champion, results).frame("losses")
+    assert losses["champion"].to_list() == [0, 0]
 
 
 def test_the_paper_keeps_people_with_over_100_records_a_day_who_stay_in_the_area(job):

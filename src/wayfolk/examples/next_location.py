@@ -7,7 +7,7 @@ from wayfolk.examples.city import build_city, write_signalling
 from wayfolk.examples.population import generate_people
 
 
-def write_example(folder: Path, people: int = 120, days: int = 21, seed: int = 0) -> dict[str, Any]:
+def write_example(folder: Path, people: int = 100, days: int = 21, seed: int = 0) -> dict[str, Any]:
     """Write the raw files, and `true-stays.csv` to check a run against. Return the job."""
     subscribers = generate_people(people, seed)
     city = build_city(subscribers, days, seed)

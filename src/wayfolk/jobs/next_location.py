@@ -1,6 +1,6 @@
 """The job of the `next-location` flow."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, model_validator
 
@@ -33,6 +33,8 @@ class NextLocationInputs(MobilityInputs):
 
 class NextLocationJob(StayRules, Job):
     """Where a person goes next."""
+
+    scoring_keys: ClassVar[frozenset[str]] = Job.scoring_keys | {"steps"}
 
     flow: Literal["next-location"] = "next-location"
     """The flow that this job is for."""

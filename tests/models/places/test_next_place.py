@@ -191,5 +191,10 @@ def test_a_model_keeps_no_move_that_only_one_person_made():
     assert moves.toarray().tolist() == [[0, 2, 0, 0], *[[0] * 4] * 3]
 
 
+def test_on_under_a_fortnight_auto_hedges_the_ranker():
+    chosen = choose_model(Histories.of(city_visits(30, 5, seed=4)))
+    assert "Ranker with 50% most frequent place" in [one["name"] for one in chosen.validation]
+
+
 def test_with_too_few_visits_to_judge_by_auto_is_markov():
     assert choose_model(Histories.of(visits(ann="ABAB", bob="A")))[0] == "Markov"

@@ -1,0 +1,121 @@
+"""Choosing the tie classifier, the grouping and the threshold, on held-out families."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from wayfolk.models.ties import agreement
+from wayfolk.models.ties.classifier import TieClassifier
+from wayfolk.models.ties.evidence import LinearEvidence, TreeEvidence
+from wayfolk.models.ties.field import TriangleField
+from wayfolk.models.ties.grouping import group_people
+from wayfolk.models.ties.labels import Labels
+from wayfolk.models.ties.messages import MessageClassifier
+from wayfolk.models.ties.network import UNKNOWN, TieNetwork
+from wayfolk.models.ties.rules import SameSurname, WeakRules
+
+SURNAME, RULES, LOGISTIC = "Same surname", "Weak rules", "Logistic regression"
+FIELD, TREES = "The paper's field", "Boosted trees"
+LINEAR_MESSAGES, TREE_MESSAGES = "Linear with triangle messages", "Trees with triangle messages"
+INNER_FOLDS = 4
+LEAST_FOR_TREES = 50  # labelled ties of the rarer kind
+# In order of preference, among those that validation cannot tell apart.
+THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9)
+GROUPINGS = {"auto": ("leiden", "infomap", "cut"), "paper": ("infomap", "cut")}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The job's settings that shape the model. A grouping or threshold of None is chosen."""
+
+    method: str = "auto"
+    grouping: str | None = None
+    threshold: float | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Every candidate, fitted, and what validation made of them."""
+
+    classifiers: dict[str, TieClassifier]
+    name: str
+    held_out: np.ndarray  # the chosen classifier's out-of-fold probabilities
+    grouping: str
+    thresholds: dict[str, float]  # the best for each grouping
+    validation: dict[str, float]
+    sweep: list[dict[str, Any]]
+
+
+def list_candidates(
+    network: TieNetwork, labels: np.ndarray, recipe: Recipe
+) -> dict[str, TieClassifier]:
+    """The classifiers to compare, simplest first."""
+    blank = np.isnan(network.features[labels != UNKNOWN]).all(axis=0)
+    usable = [name for name, is_blank in zip(network.names, blank, strict=True) if not is_blank]
+    published = [name for name in usable if name not in network.extras]
+    candidates: dict[str, TieClassifier] = (
+        {SURNAME: SameSurname()} if "same_surname" in usable else {}
+    )
+    candidates |= {
+        RULES: WeakRules(),
+        LOGISTIC: MessageClassifier(published, LinearEvidence()),
+        FIELD: TriangleField(published),
+    }
+    if recipe.method == "auto":
+        candidates[LINEAR_MESSAGES] = MessageClassifier(usable, LinearEvidence(3.0), rounds=1)
+        if min(np.sum(labels == 0), np.sum(labels == 1)) >= LEAST_FOR_TREES:
+            trees = TreeEvidence(seed=recipe.seed)
+            candidates[TREES] = MessageClassifier(published, trees)
+            candidates[TREE_MESSAGES] = MessageClassifier(usable, trees, rounds=2)
+    return candidates
+
+
+def choose(network: TieNetwork, labels: Labels, recipe: Recipe) -> Choice:
+    """Fit the candidates, and choose by their out-of-fold probabilities."""
+    groups, folds = (
+        labels.groups(network.ends),
+        labels.folds(network.ends, INNER_FOLDS, recipe.seed),
+    )
+    classifiers = list_candidates(network, labels.ties, recipe)
+    held_out = {n: c.fit_held_out(network, labels.ties, folds) for n, c in classifiers.items()}
+    counts = {
+        name: agreement.sum_by_group(
+            agreement.count_ties(network.ends, labels, p >= 0.5)["F1"], groups
+        )
+        for name, p in held_out.items()
+    }
+    name = FIELD if recipe.method == "paper" else _prefer(counts)
+    swept = _sweep(network, labels, held_out[name], groups, recipe)
+    pick = _best if recipe.method == "paper" else _prefer
+    thresholds = {grouping: pick(by_threshold) for grouping, by_threshold in swept.items()}
+    grouping = pick({grouping: swept[grouping][best] for grouping, best in thresholds.items()})
+    sweep = [
+        {"grouping": method, "threshold": threshold, "pair_f1": agreement.measure(pairs)}
+        for method, by_threshold in swept.items()
+        for threshold, pairs in sorted(by_threshold.items())
+    ]
+    validation = {name: agreement.measure(ties) for name, ties in counts.items()}
+    return Choice(classifiers, name, held_out[name], grouping, thresholds, validation, sweep)
+
+
+def _sweep(
+    network: TieNetwork, labels: Labels, probability: np.ndarray, groups: np.ndarray, recipe: Recipe
+) -> dict[str, dict[float, agreement.Ratio]]:
+    def count_pairs(grouping: str, threshold: float) -> agreement.Ratio:
+        found = group_people(network.ends, network.people, probability, grouping, threshold)
+        pairs = agreement.count_families(network.ends, labels, found)["Pair F1"]
+        return agreement.sum_by_group(pairs, groups)
+
+    groupings = [recipe.grouping] if recipe.grouping else GROUPINGS[recipe.method]
+    thresholds = [recipe.threshold] if recipe.threshold else THRESHOLDS
+    return {method: {at: count_pairs(method, at) for at in thresholds} for method in groupings}
+
+
+def _prefer(options: dict[Any, agreement.Ratio]) -> Any:
+    return list(options)[agreement.first_as_good_as_best(list(options.values()))]
+
+
+def _best(options: dict[Any, agreement.Ratio]) -> Any:
+    return max(options, key=lambda option: agreement.measure(options[option]))

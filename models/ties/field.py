@@ -1,0 +1,117 @@
+"""The paper's conditional random field: evidence cliques and triangles of equal labels."""
+
+from typing import Self
+
+import numpy as np
+from numba import njit
+
+from wayfolk.models.ties.classifier import TieClassifier, in_blocks
+from wayfolk.models.ties.evidence import LinearEvidence
+from wayfolk.models.ties.network import UNKNOWN, TieNetwork, hold_known
+from wayfolk.models.ties.structure import Triangles
+
+MAX_SWEEPS = 200
+SETTLED = 1e-4
+GUESSING_ROUNDS = 2
+
+
+class TriangleField(TieClassifier):
+    """P(labels) ∝ exp(Σ label × evidence + weight × triangles whose three labels are equal).
+
+    Given its neighbours, a tie's log-odds are linear in its features and in its triangles'
+    balance, so maximum pseudo-likelihood is a logistic regression. The paper labels every tie;
+    here an unlabelled neighbour takes its inferred probability, and the fit is repeated.
+    """
+
+    def __init__(self, features: list[str], penalty: float = 1.0) -> None:
+        self.features = features
+        self.penalty = penalty
+
+    def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
+        rows = np.flatnonzero(labels != UNKNOWN)
+        values = network.columns(self.features, rows)
+        self.start_ = LinearEvidence(self.penalty).fit(values, labels[rows])
+        unlabelled_sides = _balance_all(network.triangles, 0.5 + (labels == UNKNOWN))[rows].any()
+        neighbours = self._first_guess(network, labels)
+        for refit in range(GUESSING_ROUNDS if unlabelled_sides else 1):
+            if refit:
+                neighbours = self.infer(network, labels)
+            cliques = np.column_stack([values, _balance_all(network.triangles, neighbours)[rows]])
+            self.conditional_ = LinearEvidence(self.penalty, plain=1).fit(cliques, labels[rows])
+        return self
+
+    @property
+    def triangle_weight(self) -> float:
+        return float(self.conditional_.weights_[-1])
+
+    def evidence(self, network: TieNetwork) -> np.ndarray:
+        """The score of each tie's evidence clique when its label is family."""
+
+        def score(rows: slice) -> np.ndarray:
+            values = network.columns(self.features, rows)
+            return self.conditional_.log_odds(np.pad(values, [(0, 0), (0, 1)]))
+
+        return in_blocks(score, len(network))
+
+    def log_pseudo_likelihood(self, network: TieNetwork, labels: np.ndarray) -> float:
+        """Σ log P(a tie's label | all the others), for a network labelled throughout."""
+        balance = _balance_all(network.triangles, labels.astype(np.float64))
+        log_odds = self.evidence(network) + self.triangle_weight * balance
+        return float(np.sum(labels * log_odds - np.logaddexp(0, log_odds)))
+
+    def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
+        free = np.arange(len(network)) if known is None else np.flatnonzero(known == UNKNOWN)
+        probability = self._first_guess(network, known)
+        evidence, weight = self.evidence(network), self.triangle_weight
+        _settle(
+            probability, free, evidence, weight, network.triangles, network.ends, network.people
+        )
+        return probability
+
+    def _first_guess(self, network: TieNetwork, known: np.ndarray | None) -> np.ndarray:
+        def guess(rows: slice) -> np.ndarray:
+            return self.start_.probability(network.columns(self.features, rows))
+
+        return hold_known(in_blocks(guess, len(network)), known)
+
+
+@njit(cache=True, nogil=True)
+def _balance(triangles: Triangles, probability: np.ndarray, tie: int) -> float:
+    """Expected triangles with both other sides family, less those with neither: pq - (1-p)(1-q)."""
+    total = 0.0
+    for row in range(triangles.start[tie], triangles.start[tie + 1]):
+        total += probability[triangles.sides[row, 0]] + probability[triangles.sides[row, 1]] - 1
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _balance_all(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
+    return np.array([_balance(triangles, probability, tie) for tie in range(len(probability))])
+
+
+@njit(cache=True, nogil=True)
+def _settle(
+    probability: np.ndarray,
+    free: np.ndarray,
+    evidence: np.ndarray,
+    weight: float,
+    triangles: Triangles,
+    ends: np.ndarray,
+    people: int,
+) -> None:
+    """Replace each free tie's probability by its conditional one, until none moves."""
+    moved_in = np.zeros(people, dtype=np.int32)
+    for sweep in range(MAX_SWEEPS):
+        moved = False
+        for tie in free:
+            one, two = ends[tie, 0], ends[tie, 1]
+            if max(moved_in[one], moved_in[two]) < sweep:
+                continue
+            log_odds = evidence[tie] + weight * _balance(triangles, probability, tie)
+            updated = 1 / (1 + np.exp(-log_odds))
+            if abs(updated - probability[tie]) > SETTLED:
+                moved_in[one] = moved_in[two] = sweep + 1
+                moved = True
+            probability[tie] = updated
+        if not moved:
+            break

@@ -1,0 +1,122 @@
+"""The node that says how good the model is, beside its baselines."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayfolk.models.ties import choice
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.tasks import evaluation
+from wayfolk.tasks.node import stored
+from wayfolk.tasks.report import blocks, charts
+from wayfolk.tasks.ties.training import EVERY_TIE, FOLDS, OURS
+
+_BASELINES = (choice.SURNAME, choice.RULES, choice.LOGISTIC, choice.TREES, EVERY_TIE)
+
+
+@stored
+def compare_models(examined: list[Stored], labelled: Stored, model: Stored, seed: int) -> Parts:
+    """Join the test folds, with intervals from resampling whole groups of people."""
+    if not examined:
+        return _admit_no_test(labelled.value("shortage"))
+    folds = [one.frame("counts") for one in examined]
+    in_all = [name for name in folds[0].columns if all(name in fold for fold in folds)]
+    counts = pl.concat(fold.select(in_all) for fold in folds)
+    ties, families = (compare_counts(counts, level, seed) for level in ("ties", "families"))
+    people = sum(one.value("people") for one in examined)
+    tie_f1, pair_f1 = ties[OURS]["F1"], families[OURS]["Pair F1"]
+    return {
+        "headline": f"On {people:,} held-out people, families were found with a pair F1 of "
+        f"{pair_f1['value']:.3f}, where 1 is perfect. "
+        + evaluation.verdict(families, "Pair F1", [b for b in _BASELINES if b in families]),
+        "figures": [
+            _show("Family pair F1", pair_f1),
+            _show("Tie F1", tie_f1),
+            _show("Families found exactly", families[OURS]["Exact matches"]),
+        ],
+        "metrics": {
+            "evaluated": True,
+            "comparison": families,
+            "tie_comparison": ties,
+            "test": {"people": people, "folds": len(examined), "of_folds": FOLDS},
+        },
+        "sections": [
+            _describe_families(families, model),
+            _describe_ties(ties, model.value("model/about")["name"], len(examined)),
+        ],
+    }
+
+
+def compare_counts(counts: pl.DataFrame, level: str, seed: int) -> dict[str, Any]:
+    """Compare the models in columns named `level/model/measure`, with a row for each group."""
+    models: dict[str, dict[str, evaluation.Metric]] = {}
+    for column in counts.select(pl.selectors.starts_with(f"{level}/")).iter_columns():
+        _, model, measure = column.name.split("/")
+        models.setdefault(model, {})[measure] = _ratio(column.to_numpy())
+    for measures in models.values():
+        if "B-cubed precision" in measures:
+            halves = measures.pop("B-cubed precision"), measures.pop("B-cubed recall")
+            measures["B-cubed F1"] = _harmonic_mean(*halves)
+    return evaluation.compare(models, len(counts), seed=seed)
+
+
+def _ratio(counts: np.ndarray) -> evaluation.Metric:
+    def metric(weights: np.ndarray) -> float:
+        above, below = weights @ counts
+        return float(above / below) if below else float("nan")
+
+    return metric
+
+
+def _harmonic_mean(one: evaluation.Metric, two: evaluation.Metric) -> evaluation.Metric:
+    return lambda weights: 2 / (1 / one(weights) + 1 / two(weights))
+
+
+def _show(label: str, result: dict[str, float]) -> blocks.Block:
+    value, low, high = (blocks.format_cell(result[key]) for key in ("value", "low", "high"))
+    return blocks.figure(label, value, f"95% interval {low} to {high}")
+
+
+def _admit_no_test(shortage: str) -> Parts:
+    return {
+        "headline": "Not evaluated: these families come from weak rules, such as a shared surname "
+        "and repeated weekend trips, and nobody knows how many are right.",
+        "alerts": [
+            f"{shortage}, so no model was learnt. To get one, label the ties in to_label.csv "
+            "and give them as [inputs.labels]."
+        ],
+        "metrics": {"evaluated": False},
+    }
+
+
+def _describe_families(families: dict[str, Any], model: Stored) -> blocks.Section:
+    about = model.value("model/about")
+    sweep = [
+        {"Threshold": row["threshold"], "Pair F1": row["pair_f1"], "Grouping": row["grouping"]}
+        for row in model.value("metrics")["validation"]["sweep"]
+    ]
+    text = (
+        "Pair F1 judges every pair of labelled people: are they put in one family or not? B-cubed "
+        "judges each person's family, and an exact match is a family of two or more with nobody "
+        f"missing or added. The model cuts ties under {about['threshold']} and groups by "
+        f"{about['grouping']}, as chosen on validation families."
+    )
+    title = "Pair F1 against threshold, on validation families"
+    return blocks.section(
+        "How well families are found",
+        text,
+        blocks.comparison_table(families),
+        charts.interval_chart("Pair F1 on held-out families", families, "Pair F1"),
+        charts.line_chart(title, sweep, "Threshold", "Pair F1", "Grouping"),
+    )
+
+
+def _describe_ties(ties: dict[str, Any], chosen: str, folds: int) -> blocks.Section:
+    text = (
+        "A tie is two people who travelled together; it counts as family at a probability of 0.5. "
+        f"The test took {folds} of {FOLDS} folds of whole families, and made every choice without "
+        f"them. The stored model is: {chosen}. "
+        + evaluation.verdict(ties, "F1", [name for name in _BASELINES if name in ties])
+    )
+    return blocks.section("How well ties are classified", text, blocks.comparison_table(ties))

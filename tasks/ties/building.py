@@ -1,0 +1,164 @@
+"""The nodes that build the network and describe its ties."""
+
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayfolk.models.ties import structure
+from wayfolk.models.ties.network import TieNetwork
+from wayfolk.models.ties.rules import score_rules
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.tables import Table, Tables
+from wayfolk.tasks.node import stored
+from wayfolk.tasks.ties import likeness, ready, travel
+from wayfolk.tasks.ties.bookings import extract_journeys, extract_legs
+
+EXTRAS = (*travel.EXTRAS, *likeness.EXTRAS, *structure.EXTRAS, "rule_score")
+WATCHED_TIES = 100_000
+_WATCHED = ("trips", "seat_gap_mean", "weekend_share", "age_gap", "same_surname", "same_origin")
+
+
+@dataclass(frozen=True)
+class TieRules:
+    """The settings that decide which ties there are."""
+
+    as_of: date | None = None
+    region: str | None = None
+    max_parties: int = 100
+    allow_sensitive: tuple[str, ...] = ()
+
+
+@stored
+def build_network(tables: Tables, rules: TieRules, model: Stored | None) -> Parts:
+    """Number everyone in the order of their pseudonyms, and list the ties between them."""
+    rows = tables["bookings" if "bookings" in tables else "ties"].read()
+    roster = _number_people(rows, tables.get("people"))
+    if "bookings" in tables:
+        ties, travellers, counts = _tie_passengers(rows, roster, rules)
+        categories: ready.Categories = {}
+    else:
+        rows = rows.rename({name: f"tie_{name}" for name in ("a", "b") if name in rows})
+        pairs = ready.number_ends(rows, roster)
+        categories = (
+            model.value("model/categories")
+            if model
+            else ready.list_categories(pairs, list(rules.allow_sensitive))
+        )
+        ties = ready.merge_ties(pairs, categories)
+        travellers, counts = pl.concat([ties["a"], ties["b"]]), {}
+    is_placeholder = structure.count_parties(_ends(ties), len(roster)) > rules.max_parties
+    ties = ties.filter(~is_placeholder[_ends(ties)].any(axis=1))
+    counts |= {"people": len(roster), "ties": len(ties), "placeholder_ids": is_placeholder.sum()}
+    return {
+        "ties": ties,
+        "roster": roster.with_columns(
+            has_travelled=pl.col("person").is_in(travellers.implode()),
+            is_placeholder=is_placeholder,
+        ),
+        "model/categories": categories,
+        "metrics": {"network": {name: int(count) for name, count in counts.items()}},
+        "findings": _list_findings(counts, rules),
+    }
+
+
+@stored
+def describe_ties(built: Stored, people: Table | None, day: date, path_limit: int) -> Parts:
+    """Every feature of every tie, and the triangles that each tie hears from."""
+    roster, ties = built.frame("roster"), built.frame("ties")
+    ends = _ends(ties)
+    known = likeness.describe_people(people.read() if people else roster[:, :1], roster, day)
+    adjacency = structure.list_neighbours(ends, len(roster))
+    features = likeness.compare_ends(known, ends)
+    features |= structure.describe_structure(ends, adjacency, path_limit)
+    for own in ties.drop("a", "b").iter_columns():
+        is_taken = own.name in features or own.name == "rule_score"
+        features[f"tie_{own.name}" if is_taken else own.name] = own.to_numpy()
+    features["rule_score"] = score_rules(features, len(ends))
+    common, names = features["common_neighbours"], sorted(features)
+    triangles = structure.list_triangles(adjacency, common, features["rule_score"])
+    crowded = int(np.sum(common > structure.MAX_TRIANGLES))
+    step = len(ends) // WATCHED_TIES + 1
+    # One tour has more ties than thousands of families, and would pass for drift.
+    watched = np.flatnonzero(common <= structure.MAX_TRIANGLES)[::step]
+    bounds = {"path_limit": path_limit, "max_triangles": structure.MAX_TRIANGLES}
+    return {
+        "ends": ends,
+        "features": np.stack([features[name] for name in names], axis=1, dtype=np.float32),
+        "names": names,
+        "triangle_start": triangles.start,
+        "triangle_sides": triangles.sides,
+        "roster": roster.hstack(known.select(pl.col("^(age|sex|surname)$"))),
+        "watched": pl.DataFrame(
+            {n: features[n][watched] for n in (*_WATCHED, "degree_most") if n in features}
+        ),
+        "metrics": {
+            "bounds": bounds | {"ties_bounded": crowded, "triangles": int(common.sum()) // 3}
+        },
+        "findings": [
+            f"{crowded:,} ties lie in large groups such as tours. Each is judged by its "
+            f"{structure.MAX_TRIANGLES} most family-like triangles, and not by all."
+        ]
+        * bool(crowded)
+        + ["The network has no triangles, so each tie is judged without them."]
+        * bool(len(ends) and not common.any()),
+    }
+
+
+def read_network(described: Stored) -> TieNetwork:
+    """The network as `describe_ties` stored it."""
+    return TieNetwork(
+        people=described.scan("roster").select(pl.len()).collect().item(),
+        ends=described.array("ends"),
+        names=described.value("names"),
+        features=np.load(described.folder / "features.npy", mmap_mode="r"),
+        triangles=structure.Triangles(
+            described.array("triangle_start"), described.array("triangle_sides")
+        ),
+        extras=EXTRAS,
+    )
+
+
+def name_ends(ends: np.ndarray, roster: pl.DataFrame) -> pl.DataFrame:
+    """`person_a` and `person_b` of each tie."""
+    ids = roster["person_id"]
+    return pl.DataFrame({"person_a": ids.gather(ends[:, 0]), "person_b": ids.gather(ends[:, 1])})
+
+
+def _number_people(rows: pl.DataFrame, people: Table | None) -> pl.DataFrame:
+    ids = [rows[name].unique() for name in ("person_id", "person_a", "person_b") if name in rows]
+    ids += [people.scan().select("person_id").collect().to_series()] if people else []
+    roster = pl.concat([one.rename("person_id") for one in ids]).unique().sort().to_frame()
+    return roster.with_columns(person=pl.int_range(pl.len(), dtype=pl.Int32))
+
+
+def _tie_passengers(
+    rows: pl.DataFrame, roster: pl.DataFrame, rules: TieRules
+) -> tuple[pl.DataFrame, pl.Series, dict[str, Any]]:
+    if rules.as_of and "time" in rows:
+        rows = rows.filter((pl.col("time").dt.date() <= rules.as_of).fill_null(True))
+    legs = extract_legs(rows.join(roster, "person_id").drop("person_id"))
+    journeys = extract_journeys(legs, rules.region)
+    ties = travel.describe_travel(journeys, legs).drop(travel.features_without(rows.columns))
+    counts = {
+        "bookings": legs["booking"].n_unique(),
+        "bookings_with_reused_codes": legs["booking"].n_unique() - legs["code"].n_unique(),
+        "rows_cancelled_or_repeated": len(rows) - len(legs),
+    }
+    return ties, journeys["person"], counts
+
+
+def _ends(ties: pl.DataFrame) -> np.ndarray:
+    return np.column_stack([ties["a"], ties["b"]]).astype(np.int32)
+
+
+def _list_findings(counts: dict[str, Any], rules: TieRules) -> list[str]:
+    remarks = {
+        "rows_cancelled_or_repeated": "Rows that are cancelled or repeated, and count for nothing",
+        "bookings_with_reused_codes": "Bookings that reuse another's code, and are kept apart",
+        "placeholder_ids": f"Ids that travel with over {rules.max_parties} separate parties "
+        "(`max_parties`), and so are taken for placeholders and tied to nobody",
+    }
+    return [f"{remark}: {counts[key]:,}." for key, remark in remarks.items() if counts.get(key)]

@@ -1,0 +1,109 @@
+"""Columns that help every learner: a category's rate of positives, and ratios of amounts."""
+
+from itertools import combinations
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from wayfolk.models.folds import assign_folds, fold_rows
+from wayfolk.models.mrmr import Criterion, bin_columns, rank_features
+from wayfolk.models.propensity.binary import take_rows
+from wayfolk.models.propensity.trees import BoostedTrees
+
+PRIOR_ROWS = 20  # a category's rate starts from this many average rows
+PILOT = {"num_leaves": 12, "learning_rate": 0.25, "feature_fraction": 0.5, "max_bin": 63}
+PILOT_ROWS = 25_000
+RATIO_COLUMNS, RATIOS = 10, 24
+
+
+def number_codes(codes: np.ndarray, count: int) -> np.ndarray:
+    """Codes as positions in a table of `count` rates: a gap is first, and an unseen code last."""
+    return np.nan_to_num(codes + 1).astype(np.int64).clip(max=count - 1)
+
+
+def measure_rates(codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """The smoothed share of positives for each code."""
+    positions = number_codes(codes, count)
+    positives = np.bincount(positions, labels, count) + PRIOR_ROWS * labels.mean()
+    return (positives / (np.bincount(positions, minlength=count) + PRIOR_ROWS)).astype(np.float32)
+
+
+class DerivedColumns(BaseEstimator):
+    """Keep `n_features` columns by mRMR, turn categories into rates, and append useful ratios.
+
+    The first `len(kept_)` columns of the result stand for the input's columns `kept_`.
+    """
+
+    def __init__(
+        self, category_positions: list[int], n_features: int | None, criterion: Criterion, seed: int
+    ) -> None:
+        self.category_positions = category_positions
+        self.n_features = n_features
+        self.criterion = criterion
+        self.seed = seed
+
+    def fit_transform(
+        self, matrix: np.ndarray, labels: np.ndarray, groups: np.ndarray
+    ) -> np.ndarray:
+        """A training row's rates come from other rows, or learners would trust them too far."""
+        self.kept_, self.width_ = np.arange(matrix.shape[1]), matrix.shape[1]
+        if self.n_features and self.n_features < self.width_:
+            codes = bin_columns(matrix, self.category_positions)
+            self.kept_ = np.sort(rank_features(codes, labels, self.n_features, self.criterion)[0])
+        columns = matrix.T[self.kept_]
+        self.categories_ = np.flatnonzero(np.isin(self.kept_, self.category_positions))
+        splits = fold_rows(assign_folds(labels, 5, self.seed, groups))
+        self.rates_ = []
+        for position in self.categories_:
+            codes = columns[position].copy()
+            count = int(np.nan_to_num(codes).max()) + 3
+            self.rates_.append(measure_rates(codes, labels, count))
+            # With few values, a rate from other rows would only blur the value.
+            if count <= 6:
+                columns[position] = self.rates_[-1][number_codes(codes, count)]
+                continue
+            for others, rows in splits:
+                rates = measure_rates(codes[others], labels[others], count)
+                columns[position, rows] = rates[number_codes(codes[rows], count)]
+        rows = np.arange(0, len(labels), len(labels) // PILOT_ROWS + 1)
+        self._find_ratios(take_rows(columns.T, rows), labels[rows])
+        return np.vstack([columns, self._divide(columns)]).T
+
+    def transform(self, matrix: np.ndarray) -> np.ndarray:
+        columns = matrix.T[self.kept_]
+        for position, rates in zip(self.categories_, self.rates_, strict=True):
+            columns[position] = rates[number_codes(columns[position], len(rates))]
+        return np.vstack([columns, self._divide(columns)]).T
+
+    def credit(self, effects: np.ndarray) -> np.ndarray:
+        """Pass effects back to the input's columns. A ratio's goes half to each of its two."""
+        credited = np.zeros((self.width_, len(effects)), dtype=np.float32)
+        credited[self.kept_] = effects.T[: len(self.kept_)]
+        for pair, effect in zip(self.pairs_, effects.T[len(self.kept_) :], strict=True):
+            credited[self.kept_[pair]] += effect / 2
+        return credited.T
+
+    def _divide(self, columns: np.ndarray) -> np.ndarray:
+        above, below = self.pairs_.T
+        with np.errstate(over="ignore"):
+            ratios = columns[above] / (np.abs(columns[below]) + self.floors_[below, None])
+        return ratios.clip(-1e15, 1e15)
+
+    def _find_ratios(self, matrix: np.ndarray, labels: np.ndarray) -> None:
+        """Of the amounts that a small model leans on, take the ratios that best fit its errors."""
+        pilot = BoostedTrees(PILOT, 30, self.seed).fit(matrix, labels)
+        chances, weights = pilot.chances(matrix), pilot.explain(matrix).std(axis=0)
+        distinct = (np.diff(np.sort(matrix[:2000], axis=0), axis=0) > 0).sum(axis=0)
+        weights[distinct < 8] = weights[self.categories_] = 0
+        amounts = np.argsort(-weights, kind="stable")[: min(RATIO_COLUMNS, (weights > 0).sum())]
+        spreads = np.nan_to_num(matrix).std(axis=0, dtype=np.float64)
+        self.floors_ = (0.01 * spreads + 1e-12).astype(np.float32)
+        self.pairs_ = np.array(list(combinations(amounts, 2)), dtype=np.int64).reshape(-1, 2)
+        gains = [
+            (
+                np.bincount(bins, labels - chances) ** 2
+                / (np.bincount(bins, chances * (1 - chances)) + 2)
+            ).sum()
+            for bins in bin_columns(self._divide(matrix.T).T, [], bins=30)
+        ]
+        self.pairs_ = self.pairs_[np.argsort(gains, kind="stable")[::-1][:RATIOS]]

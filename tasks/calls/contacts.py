@@ -1,0 +1,117 @@
+"""Call records as the topics that features measure."""
+
+from importlib.resources import files
+
+import polars as pl
+
+from wayfolk.tasks.desensitize.identifiers import pseudonymise
+from wayfolk.tasks.desensitize.phones import read_phone_numbers
+from wayfolk.tasks.propensity.measures import Topics, column_or, number_people
+
+INCOMING = [
+    "in",
+    "i",
+    "incoming",
+    "inbound",
+    "received",
+    "mt",
+    "mtc",
+    "terminating",
+    "被叫",
+    "呼入",
+]
+OUTGOING = ["out", "o", "outgoing", "outbound", "sent", "mo", "moc", "originating", "主叫", "呼出"]
+MESSAGE = r"(?i)sms|mms|text|message|短信"
+SKEW_MS = 2000  # the two sides' records of one call may be this far apart
+
+
+def read_starter_numbers(region: str | None) -> pl.DataFrame:
+    """The `number`, as a pseudonym, and `category` of a region's well-known service lines."""
+    text = files(__package__).joinpath("service_numbers.csv").read_bytes()
+    lines = pl.read_csv(text, infer_schema=False).filter(pl.col("region") == (region or ""))
+    if region and len(lines):
+        lines = lines.with_columns(
+            number=pseudonymise(read_phone_numbers(lines["number"], region)["number"])
+        )
+    return lines.drop("region")
+
+
+def sort_calls(
+    calls: pl.LazyFrame, as_peer: pl.LazyFrame, people: pl.Series, services: pl.DataFrame
+) -> Topics:
+    """Each person's calls and messages, by topic. `as_peer` holds the rows that name them as peer.
+
+    A row with no direction is outgoing for its person and incoming for its peer, unless the peer
+    has a row of their own for it. A withheld number makes a domestic call with no peer. A negative
+    duration is a missed call of no seconds. A repeated row counts once.
+    """
+    categories = services.group_by(peer="number").agg(pl.min("category")).lazy()
+    own = (
+        _describe(calls, people)
+        .join(categories, on="peer", how="left")
+        .with_columns(_number_peer())
+        .collect()
+    )
+    own = own.filter(own.hash_rows().is_first_distinct())
+    contacts = pl.concat([own, _mirror(as_peer, people, own)], how="diagonal")
+    is_call, abroad = ~pl.col("is_message"), pl.col("is_abroad")
+    topics = {
+        "calls_service": pl.col("category").is_not_null(),
+        "calls_domestic": is_call & ~abroad,
+        "calls_abroad": abroad,
+        "calls_out": is_call & ~pl.col("is_incoming"),
+        "calls_in": is_call & pl.col("is_incoming"),
+        "calls_missed": is_call & pl.col("is_missed"),
+        "calls_sms": ~is_call,
+    }
+    measured = ["person", "day", "seconds", "peer"]
+    more = {"calls_service": ["category"], "calls_abroad": ["country"]}
+    return {
+        name: contacts.select(*measured, *more.get(name, [])).filter(
+            contacts.select(holds).to_series()
+        )
+        for name, holds in topics.items()
+    }
+
+
+def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
+    duration = column_or(calls, "duration_s", pl.Float64)
+    direction = column_or(calls, "direction", pl.String).str.to_lowercase()
+    return number_people(calls, people).select(
+        "person",
+        "time",
+        "day",
+        "peer",
+        country="peer_country",
+        is_abroad=pl.col("peer_abroad").fill_null(False),
+        seconds=duration.clip(0),
+        is_missed=(duration < 0).fill_null(False),
+        is_incoming=direction.is_in(INCOMING).fill_null(False),
+        is_message=column_or(calls, "kind", pl.String).str.contains(MESSAGE).fill_null(False),
+    )
+
+
+def _number_peer() -> pl.Expr:
+    return pl.when(pl.col("peer").is_not_null()).then(pl.col("peer").hash()).alias("peer")
+
+
+def _mirror(as_peer: pl.LazyFrame, people: pl.Series, own: pl.DataFrame) -> pl.DataFrame:
+    """The incoming side of the rows with no direction, where the peer did not log it too."""
+    undirected = as_peer.filter(column_or(as_peer, "direction", pl.String).is_null())
+    turned = undirected.with_columns(person_id="peer", peer="person_id", peer_abroad=False)
+    rows = (
+        _describe(turned, people).with_columns(_number_peer(), is_incoming=True).collect().unique()
+    )
+    if rows.is_empty():
+        return rows
+    keys = ["person", "peer", "is_message"]
+    logged = own.select(*keys, "time", is_logged=True).join(rows, on=keys, how="semi").sort("time")
+    matched = rows.sort("time").join_asof(
+        logged,
+        on="time",
+        by=keys,
+        strategy="nearest",
+        tolerance=f"{SKEW_MS}ms",
+        check_sortedness=False,
+    )
+    return matched.filter(pl.col("is_logged").is_null()).drop("is_logged")

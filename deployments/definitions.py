@@ -11,7 +11,7 @@ from wayfolk.tasks.runs import check_out
 
 
 def define_deployments(job: Job) -> dict[str, dict[str, Any]]:
-    """The name, description, tags, parameters and schedules of `run` and of `score`."""
+    """The name, description, tags, parameters and schedule of `run` and of `score`."""
     schedule = job.schedule
     check_out(schedule.out, schedule.reveal)
     kinds = {
@@ -23,13 +23,14 @@ def define_deployments(job: Job) -> dict[str, dict[str, Any]]:
             "name": job.name,
             "description": description,
             "tags": [TAG, tag_job(job.name)],
-            "parameters": {"job": job.model_dump(mode="json", exclude_none=True)}
-            | (
-                {"out": str(schedule.out / folder), "reveal": schedule.reveal}
-                if schedule.out
-                else {}
-            ),
-            "schedules": [{"cron": cron, "timezone": job.timezone or "UTC"}] if cron else [],
+            "parameters": {
+                "job": job.model_dump(mode="json", exclude_none=True),
+                "out": schedule.out and str(schedule.out / folder),
+                "reveal": schedule.reveal,
+            },
+            "cron": cron or "0 0 * * *",  # prefect.yaml cannot leave a schedule out
+            "timezone": job.timezone or "UTC",
+            "is_scheduled": bool(cron),
         }
         for kind, (cron, folder, description) in kinds.items()
     }

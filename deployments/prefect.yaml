@@ -6,6 +6,7 @@
 #   prefect worker start --pool wayfolk
 #
 # WAYFOLK_FLOW is the job's flow, with an underscore in next_location.
+# Where the job has no cron line, the deployment's schedule is switched off.
 name: wayfolk
 
 build:
@@ -29,14 +30,26 @@ deployments:
     name: "{{ job.run.name }}"
     description: "{{ job.run.description }}"
     tags: "{{ job.run.tags }}"
-    parameters: "{{ job.run.parameters }}"
-    schedules: "{{ job.run.schedules }}"
+    parameters:
+      job: "{{ job.run.parameters.job }}"
+      out: "{{ job.run.parameters.out }}"
+      reveal: "{{ job.run.parameters.reveal }}"
+    schedules:
+      - cron: "{{ job.run.cron }}"
+        timezone: "{{ job.run.timezone }}"
+        active: "{{ job.run.is_scheduled }}"
     work_pool: *pool
 
   - entrypoint: "wayfolk.flows.{{ $WAYFOLK_FLOW }}.score"
     name: "{{ job.score.name }}"
     description: "{{ job.score.description }}"
     tags: "{{ job.score.tags }}"
-    parameters: "{{ job.score.parameters }}"
-    schedules: "{{ job.score.schedules }}"
+    parameters:
+      job: "{{ job.score.parameters.job }}"
+      out: "{{ job.score.parameters.out }}"
+      reveal: "{{ job.score.parameters.reveal }}"
+    schedules:
+      - cron: "{{ job.score.cron }}"
+        timezone: "{{ job.score.timezone }}"
+        active: "{{ job.score.is_scheduled }}"
     work_pool: *pool

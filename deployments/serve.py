@@ -30,7 +30,8 @@ def build_deployments(jobs: list[Job]) -> list[RunnerDeployment]:
     return [
         RunnerDeployment.from_flow(
             wiring(job.flow, "score" if kind == "score" else None),
-            **defined | {"schedules": [_as_cron(**one) for one in defined["schedules"]]},
+            **{key: defined[key] for key in ("name", "description", "tags", "parameters")},
+            schedules=[Cron(defined["cron"], defined["timezone"])] * defined["is_scheduled"],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         for job in jobs
@@ -70,10 +71,6 @@ def run_until_stopped(runner: Runner) -> None:
 
     with suppress(KeyboardInterrupt):
         asyncio.run(work())
-
-
-def _as_cron(cron: str, timezone: str) -> object:
-    return Cron(cron, timezone=timezone)
 
 
 def _check_server() -> None:

@@ -49,7 +49,7 @@ def write_summary(result: RunResult) -> str:
     paragraphs = [
         as_text(result.headline),
         *(f"**Warning:** {as_text(alert)}" for alert in result.alerts),
-        *(f"**{label}:** {as_text(str(path))}" for label, path in places.items() if path),
+        *(f"**{label}:** {_as_code(str(path))}" for label, path in places.items() if path),
         "| Metric | Value |\n| --- | --- |\n"
         + "\n".join(f"| {as_text(name)} | {as_text(value)} |" for name, value in metrics),
     ]
@@ -60,6 +60,12 @@ def as_text(text: str) -> str:
     """Escape Markdown and HTML. An unseen word joiner keeps an address from becoming a link."""
     line = re.sub(r"(?i)(www(?=\.)|:(?=//)|@)", "\\1\u2060", " ".join(text.split()))
     return re.sub(r"([\\`*_\[\]<>|&~#$!]|^[-+=]|(?<=^\d)[.)](?= ))", r"\\\1", line)
+
+
+def _as_code(text: str) -> str:
+    """A span that can be copied letter for letter."""
+    fence = "`" * (text.count("`") + 1)
+    return f"{fence} {' '.join(text.splitlines())} {fence}"
 
 
 def _flatten(metrics: dict[str, Any], within: str = "") -> list[tuple[str, str]]:

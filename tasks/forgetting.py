@@ -8,12 +8,13 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import ID_LIST
+from wayfolk.storage.checksums import is_intact, seal
 from wayfolk.storage.erasure import Eraser
 from wayfolk.storage.history import PastRun, list_runs
 from wayfolk.storage.ledger import Spelling, open_ledger
 from wayfolk.storage.locking import alone
 from wayfolk.storage.retention import delete, list_leftovers
-from wayfolk.storage.stored import Stored, seal
+from wayfolk.storage.stored import Stored
 from wayfolk.storage.workspace import forgotten_file, workspace
 from wayfolk.storage.writing import replacing, write_json
 from wayfolk.tasks.desensitize.cells import Rules
@@ -83,7 +84,8 @@ def _read_people(file: Path, column: str | None, spellings: list[Spelling]) -> p
             raise InputError(f"{file.name}, line {lines[0]}: {rule}. Mend it; nothing was erased.")
     people = pl.concat([ids for reader in readers for ids in reader.spellings()]).drop_nulls()
     # Two spellings are one person if any job takes them for one.
-    return people.select("pseudonym", person=pl.min("id").over("pseudonym").min().over("id"))
+    people = people.with_columns(person=pl.min("id").over("pseudonym"))
+    return people.select("pseudonym", pl.min("person").over("id"))
 
 
 def _keep_out(pseudonyms: pl.Series) -> pl.Series:
@@ -119,7 +121,7 @@ def _count_rows(files: list[Path]) -> int:
 def _erase_version(folder: Path, eraser: Eraser) -> bool:
     if not (files := eraser.find(folder.rglob("*.parquet"))):
         return False
-    was_intact = Stored(folder).is_intact()
+    was_intact = is_intact(folder)
     eraser.erase(files)
     if was_intact:
         seal(folder)

@@ -9,8 +9,9 @@ from typing import Any
 
 import polars as pl
 
+from wayfolk.storage.checksums import seal
 from wayfolk.storage.history import lock_output, move_latest, name_run_folder
-from wayfolk.storage.stored import Stored, digest, seal
+from wayfolk.storage.stored import Stored, digest
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import FORMAT

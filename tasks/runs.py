@@ -101,7 +101,7 @@ def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
     """The run as it scores with a stored version, whose own settings shape the features."""
     versions = Versions(run.job.name)
     version = versions.find(version)
-    record, stored = versions.record(version), versions.open(version)
+    record, stored = versions.record(version), Stored(versions.verify(version))
     given = run.job.model_dump(include=set(run.job.scoring_keys))
     job = type(run.job).model_validate(record["job"] | given)
     _note_spelling(job)

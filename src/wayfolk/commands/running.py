@@ -2,13 +2,13 @@
 
 import re
 import sys
-from contextlib import AbstractContextManager
 from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
+from wayfolk.commands.embedded import embedded_server
 from wayfolk.commands.options import JobFile, Out, Overrides, Reveal
 from wayfolk.errors import InputError
 from wayfolk.registry import wiring
@@ -77,7 +77,7 @@ def evaluate(
 
     loaded = load_job(job, overrides or ())
     then, now = _parse_day("--as-of", as_of), _parse_day("--until", until)
-    with _any_server():
+    with embedded_server():
         from wayfolk.flows.wiring import evaluation_flow
         from wayfolk.tasks.past import find_past_run
 
@@ -103,7 +103,7 @@ def parse_days(as_of: str | None) -> list[date | None]:
 
 def run_flow(job: "Job", name: str | None, **parameters: Any) -> None:
     """Run one of the job's flows, and say what it made."""
-    with _any_server():
+    with embedded_server():
         flow = wiring(job.flow, name)
     _show(flow(job, **parameters))
 
@@ -135,15 +135,6 @@ def _parse_day(option: str, text: str | None) -> date | None:
         return date.fromisoformat(text) if text else None
     except ValueError:
         raise InputError(f"{option} {text}: write a date as 2026-03-31.") from None
-
-
-def _any_server() -> AbstractContextManager[None]:
-    """The server that is named, or that of `wayfolk serve`, or else a temporary one."""
-    from wayfolk.commands.embedded import embedded_server
-    from wayfolk.deployments.hosting import join_hosted_server
-
-    join_hosted_server()
-    return embedded_server()
 
 
 def _show(result: "RunResult") -> None:

@@ -3,16 +3,14 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from filelock import FileLock
 
 from wayfolk.errors import InputError
+from wayfolk.storage.checksums import is_intact
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
 from wayfolk.storage.writing import write_json
-
-if TYPE_CHECKING:
-    from wayfolk.storage.stored import Stored
 
 
 @dataclass(frozen=True)
@@ -71,22 +69,20 @@ class Versions:
         """A version's flow, job, date, data fingerprint, columns and metrics."""
         return read_record(self.folder / version / "version.json", f"Model {self.name} {version}")
 
-    def open(self, version: str) -> "Stored":
+    def verify(self, version: str) -> Path:
         """A version's folder, if it is whole and of a format that this release reads."""
-        from wayfolk.storage.stored import Stored  # it imports polars, which listing does not need
-
         self.record(version)
-        stored = Stored(self.folder / version)
-        if not stored.is_intact():
+        folder = self.folder / version
+        if not is_intact(folder):
             raise InputError(
-                f"Model {self.name} {version} is damaged: a file in {stored.folder} has changed. "
+                f"Model {self.name} {version} is damaged: a file in {folder} has changed. "
                 "Restore it, pick another with `wayfolk models`, or train again."
             )
-        return stored
+        return folder
 
     def promote(self, version: str) -> None:
         version = self.find(version)
-        self.open(version)
+        self.verify(version)
         with self.lock():
             if version != self.promoted():
                 self._write_promotions([*self._promotions(), version])
@@ -98,7 +94,7 @@ class Versions:
             earlier = self._promotions()[:-1]
             if not earlier:
                 raise InputError(f"No other version of '{self.name}' was ever in use.")
-            self.open(self.find(earlier[-1]))
+            self.verify(self.find(earlier[-1]))
             self._write_promotions(earlier)
         return earlier[-1]
 

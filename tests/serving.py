@@ -1,0 +1,99 @@
+"""Servers and workers of the tests' own, on loopback, and their API."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import httpx
+
+PATIENCE_S = 400  # reached only by a test that fails, or on a very busy machine
+ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
+
+
+def until(find, what):
+    """What `find` returns, once it returns anything."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (found := find()):
+        assert time.monotonic() < deadline, f"still waiting for {what}"
+        time.sleep(0.5)
+    return found
+
+
+def own_environment(folder, **settings):
+    """An environment that shares no server, password or workspace with anything else."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+    homes = {"PREFECT_HOME": "prefect", "WAYFOLK_HOME": "workspace", "XDG_CONFIG_HOME": "config"}
+    quiet = {
+        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+        "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+        "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    }
+    return kept | quiet | {name: str(folder / home) for name, home in homes.items()} | settings
+
+
+@contextmanager
+def running(log, environment, *command):
+    """A Python module as a process group, which is killed afterwards if it is still there."""
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", *map(str, command)],
+            env=environment,
+            cwd=log.parent,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def await_line(process, log, text):
+    """The first line of the log that holds `text`."""
+
+    def find():
+        assert process.poll() is None, log.read_text()
+        return next((line for line in log.read_text().splitlines() if text in line), None)
+
+    return until(find, text)
+
+
+class Api(httpx.Client):
+    """Prefect's REST API."""
+
+    def __init__(self, url, password):
+        super().__init__(base_url=url, auth=tuple(password.split(":")), trust_env=False, timeout=90)
+
+    def ask(self, path, body=None):
+        response = self.get(path) if body is None else self.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json()
+
+    def deployment(self, name):
+        return self.ask(f"/deployments/name/{name}")
+
+    def start(self, name, **parameters):
+        path = f"/deployments/{self.deployment(name)['id']}/create_flow_run"
+        return self.ask(path, {"parameters": parameters})["id"]
+
+    def await_state(self, run, kinds=ENDED):
+        def find():
+            state = self.ask(f"/flow_runs/{run}")["state"]
+            return state if state["type"] in kinds else None
+
+        return until(find, f"a run to be {kinds}")
+
+    def complete(self, run):
+        state = self.await_state(run)
+        assert state["type"] == "COMPLETED", state["message"]
+        return run
+
+    def of_run(self, what, run):
+        """A run's artifacts or logs."""
+        return self.ask(f"/{what}/filter", {what: {"flow_run_id": {"any_": [run]}}})

@@ -67,7 +67,7 @@ def read_other_cells(values: pl.Series, decimal: str, is_numeric: bool, hide: bo
     if is_amount.sum() == values.count():
         return values
     if hide:
-        text = identifiers.pseudonymise(identifiers.fold_names(values))
+        text = identifiers.pseudonymise(identifiers.fold_names(values), "text")
     else:
         text = _hosts(values).zip_with(values.str.contains(identifying.URL), values)
         is_safe = ~text.str.contains(identifying.IDENTIFIER) | text.str.contains(identifying.DATE)
@@ -110,7 +110,7 @@ def _read_peers(cells: Cells) -> pl.DataFrame:
 
 def _read_names(fold: Callable[[pl.Series], pl.Series]) -> Callable[[Cells], pl.DataFrame]:
     return lambda cells: (
-        identifiers.pseudonymise(fold(cells.parts[0]))
+        identifiers.pseudonymise(fold(cells.parts[0]), "text")
         .to_frame("value")
         .with_columns(is_absent=VALUE.is_null())
     )
@@ -163,7 +163,7 @@ def _read_times(cells: Cells) -> pl.DataFrame:
 _READERS: dict[Kind, Callable[[Cells], pl.DataFrame]] = {
     "person": _read_people,
     "peer": _read_peers,
-    "code": lambda cells: identifiers.pseudonymise(_ids(cells)["number"]).to_frame("value"),
+    "code": lambda cells: identifiers.pseudonymise(_ids(cells)["number"], "code").to_frame("value"),
     "surname": _read_names(identifiers.fold_names),
     "name": _read_names(identifiers.extract_surnames),
     "key": lambda cells: _joined(cells).to_frame("value"),

@@ -23,8 +23,12 @@ _TITLES = (
 )
 
 
-def pseudonymise(values: pl.Series) -> pl.Series:
-    """HMAC-SHA256 under the user's key, as 32 hexadecimal digits."""
+def pseudonymise(values: pl.Series, space: str = "") -> pl.Series:
+    """HMAC-SHA256 under the user's key, as 32 hexadecimal digits.
+
+    What is not a person names its `space`, so that booking 7 is not person 7.
+    """
+    values = f"{space}\x1f" + values if space else values
     hashed = polars_hash.col("value").chash.hmac_sha256(key=read_key())
     return values.to_frame("value").select(hashed.str.head(PSEUDONYM_DIGITS)).to_series()
 

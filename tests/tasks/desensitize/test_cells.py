@@ -12,6 +12,10 @@ def test_ids_are_text_and_what_a_spreadsheet_did_to_them_is_mended(tmp_path):
     assert read_column(tmp_path, "person", cells) == [pseudonym(one) for one in expected]
 
 
+def test_booking_7_is_not_person_7(tmp_path):
+    assert read_column(tmp_path, "code", ["7"]) == [pseudonym("code\x1f7")]
+
+
 def test_letter_case_parts_ids_when_the_job_says_so(tmp_path):
     ids = read_column(tmp_path, "person", ["Ab1", "AB1"], Rules(case_sensitive_ids=True))
     assert ids == [pseudonym("Ab1"), pseudonym("AB1")]
@@ -49,7 +53,9 @@ def test_of_a_url_only_the_host_is_kept(tmp_path):
 
 def test_a_surname_is_found_without_title_case_or_accent(tmp_path):
     cells = ["MÜLLER/HANS MR", "Muller, Mrs. Eva", "Dr Eva müller", "王小明"]
-    assert read_column(tmp_path, "name", cells) == [pseudonym("muller")] * 3 + [pseudonym("王")]
+    assert read_column(tmp_path, "name", cells) == [pseudonym("text\x1fmuller")] * 3 + [
+        pseudonym("text\x1f王")
+    ]
 
 
 def test_a_joined_list_becomes_a_row_for_each_key(tmp_path):
@@ -141,4 +147,4 @@ def test_a_stray_identifier_in_a_kept_column_is_emptied(tmp_path):
 def test_text_that_is_only_compared_is_pseudonymised(tmp_path):
     schema = Schema({"person_id": PERSON}, others="compared")
     rows, _ = read_text(tmp_path, "person_id,born_in,floor\n1,Oslo,3\n2,OSLO,3\n", schema)
-    assert rows.drop("person_id").unique().rows() == [(pseudonym("oslo"), "3")]
+    assert rows.drop("person_id").unique().rows() == [(pseudonym("text\x1foslo"), "3")]

@@ -36,6 +36,7 @@ def main():
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--jobs", nargs="+", default=JOBS)
     options = parser.parse_args()
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "ERROR")
     print("| job | ours | default LightGBM | logistic regression | gain |")
     gains = []
     with tempfile.TemporaryDirectory() as home:

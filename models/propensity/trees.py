@@ -19,12 +19,11 @@ PATIENCE = 25
 def take_step(
     values: np.ndarray, split: np.ndarray, amount: np.ndarray, nodes: np.ndarray, gains: np.ndarray
 ) -> None:
-    node, gaps_go_right = split[0], split[4] == 1
+    node = split[0]
     move_left, move_right = np.int32(split[2] - node), np.int32(split[3] - node)
     threshold, to_left, to_right = amount[0], amount[1], amount[2]
     for row in range(BLOCK_ROWS):
-        value, at = values[row], nodes[row]
-        goes_right = (value > threshold) | (gaps_go_right & (value != value))
+        at, goes_right = nodes[row], values[row] > threshold
         gain = to_right if goes_right else to_left
         move = move_right if goes_right else move_left
         gains[row] += gain * np.float32(at == node)
@@ -41,20 +40,22 @@ def walk_splits(
     rows meets each split together and without a branch, which the processor does eight at a time.
     """
     width, rows = columns.shape
-    block = np.zeros((width, BLOCK_ROWS), dtype=np.float32)
+    # Each column twice: with its gaps below every threshold, and with them above.
+    block = np.zeros((2, width, BLOCK_ROWS), dtype=np.float32)
     sums = np.zeros((len(totals), BLOCK_ROWS), dtype=np.float32)
     nodes = np.zeros(BLOCK_ROWS, dtype=np.int32)
     for start in range(0, rows, BLOCK_ROWS):
         size = min(BLOCK_ROWS, rows - start)
         for feature in range(width):
             for row in range(size):
-                block[feature, row] = columns[feature, start + row]
+                value = block[0, feature, row] = columns[feature, start + row]
+                block[1, feature, row] = np.inf if np.isnan(value) else value
         for split in range(len(splits)):
             if splits[split, 0] == 0:
                 nodes.fill(0)
             feature = splits[split, 1]
             gains = sums[min(feature, len(totals) - 1)]
-            take_step(block[feature], splits[split], amounts[split], nodes, gains)
+            take_step(block[splits[split, 4], feature], splits[split], amounts[split], nodes, gains)
         for feature in range(len(totals)):
             for row in range(size):
                 totals[feature, start + row] = sums[feature, row]

@@ -9,11 +9,12 @@ def read_phone_numbers(values: pl.Series, region: str) -> pl.DataFrame:
     """`number` in E.164 with its `country`. Short codes and other ids stay, with no country."""
     is_phone = values.str.contains(r"^[+(]*\d[\d ()./-]*$").fill_null(False)
     digits = values.filter(is_phone).str.replace_all(r"\(0\)|[^\d+]", "")
-    parsed = pl.DataFrame(
-        [_parse(number, region) for number in digits],
-        schema={"number": pl.String, "country": pl.String},
-        orient="row",
+    parsed = _read_home_numbers(digits, region)
+    rest = parsed["number"].is_null().arg_true()
+    others = pl.DataFrame(
+        [_parse(number, region) for number in digits.gather(rest)], parsed.schema, orient="row"
     )
+    parsed = pl.DataFrame([column.scatter(rest, others[column.name]) for column in parsed])
     rows = is_phone.arg_true()
     countries = pl.Series("country", [None], pl.String).new_from_index(0, len(values))
     return pl.DataFrame(
@@ -22,6 +23,38 @@ def read_phone_numbers(values: pl.Series, region: str) -> pl.DataFrame:
             "country": countries.scatter(rows, parsed["country"]),
         }
     )
+
+
+def _read_home_numbers(digits: pl.Series, region: str) -> pl.DataFrame:
+    """Most numbers are plain ones of the home country: match those to its patterns all at once."""
+    pattern, code = _describe_home_numbers(region)
+    national = pl.first().str.extract(pattern)
+    # One that seems to start with the country's code could be read in two ways.
+    number = pl.when(~national.str.starts_with(str(code))).then(f"+{code}" + national)
+    numbers = digits.to_frame().select(
+        number=number if pattern else pl.repeat(None, pl.len(), dtype=pl.String)
+    )
+    return numbers.with_columns(
+        country=pl.when(pl.col("number").is_not_null()).then(pl.lit(region))
+    )
+
+
+def _describe_home_numbers(region: str) -> tuple[str, int]:
+    """A pattern that captures a valid national number, and the country's code.
+
+    It is empty where numbers are rewritten, or where another country has first claim on the code.
+    """
+    import phonenumbers
+
+    plan = phonenumbers.PhoneMetadata.metadata_for_region(region)
+    code = phonenumbers.country_code_for_region(region)
+    is_first = phonenumbers.region_code_for_country_code(code) == region
+    if plan is None or plan.national_prefix_transform_rule or not is_first:
+        return "", code
+    kinds = [kind and kind.national_number_pattern for kind in (plan.mobile, plan.fixed_line)]
+    valid = "|".join(filter(None, kinds))
+    prefix = rf"(?:\+|{plan.international_prefix})?{code}|{plan.national_prefix or ''}"
+    return f"(?-u)^(?:{prefix})??({valid})$", code
 
 
 @lru_cache(maxsize=2_000_000)

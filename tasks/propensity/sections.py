@@ -58,7 +58,7 @@ def show_ranking(truth: np.ndarray, scores: dict[str, np.ndarray]) -> blocks.Sec
     lines = []
     for name, chances in scores.items():
         cuts = trace_cuts(truth, chances).filter(pl.col("People") >= min(MIN_GROUP, len(truth)))
-        steps = np.unique(np.searchsorted(cuts[CONTACTED].to_numpy(), np.linspace(0.01, 1, 100)))
+        steps = np.unique(np.searchsorted(cuts["People"], np.arange(1, 101) * len(truth) // 100))
         lines += [
             cuts.head(1).select(pl.all() * 0).with_columns(model=pl.lit(name)),
             cuts[steps].with_columns(model=pl.lit(name)),

@@ -35,7 +35,7 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(4, 2000, 6000, 1e9, 0.15),
-    "normal": Effort(10, 5000, 20_000, 6e9, 0.1),
+    "normal": Effort(10, 5000, 20_000, 4.5e9, 0.1),
     "thorough": Effort(24, 20_000, 60_000, 60e9, 0.04),
 }
 BUDGET_ROWS = 100_000  # past this, the budget grows with the rows

@@ -1,6 +1,7 @@
 """From signalling to stays to each person's next place."""
 
 from dataclasses import replace
+from datetime import date
 
 from wayfolk.flows.stays import Stays, signalling_to_stays
 from wayfolk.flows.wiring import (
@@ -53,29 +54,25 @@ def next_location(
     """Learn where people go next."""
     run = start_run(job, as_of, out, reveal)
     stays = _build_stays(run, read_inputs(run))
+    day = find_last_day(stays.shards, as_of)
     screened = screen_people(stays.shards, job.method, job.min_records_per_day)
     found = [stays.places, map_places(stays.places, screened), screened]
     if not job.train:
-        summary = summarise_stays(screened, find_last_day(stays.shards, as_of))
+        summary = summarise_stays(screened, day)
         return conclude(run, stays.tables, [summary, *found], promote, rematch)
     recipe = Recipe.of(job)
     chosen = choose_forecaster(screened, recipe)
     examined = each(examine_model, [None, *BASELINES], chosen, screened, recipe)
+    compared = compare_models(examined, chosen, recipe)
     model = fit_forecaster(chosen, screened)
-    results = [
-        chosen,
-        examined[0],
-        compare_models(examined, chosen, recipe),
-        model,
-        _score(run, stays, model),
-    ]
+    results = [chosen, examined[0], compared, model, _score(run, stays, model, day)]
     return conclude(run, stays.tables, [*results, *found], promote, rematch)
 
 
 def predict(run: Run[NextLocationJob], tables: Tables) -> list[Stored]:
     """Score everyone from the history that the inputs hold."""
     stays = _build_stays(run, tables)
-    return [_score(run, stays, run.model), stays.places]
+    return [_score(run, stays, run.model, find_last_day(stays.shards, run.as_of)), stays.places]
 
 
 def rematch(run: Run[NextLocationJob], tables: Tables, results: list[Stored]) -> Stored:
@@ -98,8 +95,8 @@ def _build_stays(run: Run[NextLocationJob], tables: Tables) -> Stays:
     return Stays(tables, places, each(take_visits, shards, places, run.as_of))
 
 
-def _score(run: Run[NextLocationJob], stays: Stays, model: Stored) -> Stored:
-    people, day = stays.tables.get("people"), find_last_day(stays.shards, run.as_of)
+def _score(run: Run[NextLocationJob], stays: Stays, model: Stored, day: date) -> Stored:
+    people = stays.tables.get("people")
     forecasts = each(forecast_places, stays.shards, model, stays.places, people, day, run.job.steps)
     return gather_scores(forecasts, day, is_alone=run.version is not None)
 

@@ -57,8 +57,8 @@ def sample_routes(
     for step in range(steps):
         key = pl.format(f"{{}} {{}} {step} {model.seed}", "person", "visit")
         luck = asked.select(key=key).select(polars_hash.col("key").nchash.xxhash32() / 2**32)
-        starts = first is not None and not step
-        drawn.append(first if starts else model.draw(histories, questions, luck["key"].to_numpy()))
+        given = None if step else first
+        drawn.append(given or model.draw(histories, questions, luck["key"].to_numpy()))
         questions = questions.after(drawn[-1].places[:, 0])
     chances = np.column_stack([step.probabilities[:, 0] for step in drawn]).cumprod(axis=1)
     return Ranking(np.where(chances > 0, questions.ahead, -1), chances)

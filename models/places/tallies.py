@@ -7,8 +7,10 @@ from wayfolk.models.places.histories import Questions, Track
 from wayfolk.models.places.votes import DAY_S, HOUR_S, TALLIES, compiled, weekday_of
 
 MARKS = ("rank", "steps_since", "seconds_since", "steps_since_first", "steps_since_after_here")
-CONTEXT = ("hour", "weekday", "visits", "places", "gap_s", "dwell_s", "repeats", "visits_here")
-CONTEXT += ("novelty", "break_chance", "has_returned")
+CONTEXT = (
+    *("hour", "weekday", "visits", "places", "gap_s", "dwell_s", "repeats", "visits_here"),
+    *("novelty", "break_chance", "has_returned"),
+)
 HABITS = ("log_hop_km", "return_share", "log_gap_s")  # each lately, at large and from here
 _GUIDES = tuple(map(TALLIES.index, ("last_10", "after_here", "near_here", "likely_hour")))
 _MARK, _COLUMNS = len(TALLIES), len(TALLIES) + len(MARKS)

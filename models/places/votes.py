@@ -9,14 +9,20 @@ from numba import njit
 
 from wayfolk.models.places.histories import Track
 
-BY_RECENCY = ("visits", "last_3", "last_10", "last_40", "last_hours", "last_days", "last_weeks")
-BY_RECENCY += ("today", "repeats", "after_a_break", "twice_a_day", "due")
-BY_SEQUENCE = ("after_here", "after_here_lately", "after_here_last_times", "straight_after_here")
-BY_SEQUENCE += ("after_last_two", "after_last_three", "two_after_last", "soon_after_here")
-BY_SEQUENCE += ("same_outing", "just_before_here", "shortly_before_here")
+BY_RECENCY = (
+    *("visits", "last_3", "last_10", "last_40", "last_hours", "last_days", "last_weeks"),
+    *("today", "repeats", "after_a_break", "twice_a_day", "due"),
+)
+BY_SEQUENCE = (
+    *("after_here", "after_here_lately", "after_here_last_times", "straight_after_here"),
+    *("after_last_two", "after_last_three", "two_after_last", "soon_after_here"),
+    *("same_outing", "just_before_here", "shortly_before_here"),
+)
 BY_LIKENESS = ("near_here", "near_last_two", "like_trail", "like_trail_here", "two_on", "like_here")
-BY_CLOCK = ("this_hour", "this_hour_and_day_type", "this_hour_and_weekday", "here_at_this_hour")
-BY_CLOCK += ("likely_hour", "likely_day_type", "likely_weekday", "soon_in_day", "soon_in_week")
+BY_CLOCK = (
+    *("this_hour", "this_hour_and_day_type", "this_hour_and_weekday", "here_at_this_hour"),
+    *("likely_hour", "likely_day_type", "likely_weekday", "soon_in_day", "soon_in_week"),
+)
 TALLIES = BY_RECENCY + BY_SEQUENCE + BY_LIKENESS + BY_CLOCK
 _SEQUENCE, _LIKENESS, _CLOCK = (TALLIES.index(by[0]) for by in (BY_SEQUENCE, BY_LIKENESS, BY_CLOCK))
 

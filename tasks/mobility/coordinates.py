@@ -28,6 +28,12 @@ def to_wgs84(rows: pl.DataFrame, crs: str) -> pl.DataFrame:
     )
 
 
+def refuse_half_position(columns: list[str], name: str) -> None:
+    """Raise if an input has one of `lon` and `lat` without the other."""
+    if ("lon" in columns) != ("lat" in columns):
+        raise InputError(f"{name}: give both `lon` and `lat` under `columns`, or neither.")
+
+
 def refuse_swapped(
     rows: pl.DataFrame, name: str, around: tuple[float, float, float, float] | None = None
 ) -> None:

@@ -6,12 +6,12 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.jobs.mobility import LocatedInput
+from wayfolk.jobs.mobility import Crs, LocatedInput
 from wayfolk.sensitive import is_sensitive
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.mobility.area import mark_inside
-from wayfolk.tasks.mobility.coordinates import refuse_swapped, to_wgs84
+from wayfolk.tasks.mobility.coordinates import refuse_half_position, refuse_swapped, to_wgs84
 from wayfolk.tasks.mobility.places import label_places, name_places
 from wayfolk.tasks.mobility.tracks import commonest_positions, key_cells, with_absent
 from wayfolk.tasks.node import node, stored
@@ -24,7 +24,7 @@ _NOWHERE = (pl.col("lon") == 0) & (pl.col("lat") == 0)  # what exports write for
 class MapRules:
     """The job's settings that decide what a place is."""
 
-    crs: dict[str, str]  # by input
+    crs: dict[str, Crs]  # by input
     area: str | None
     by_share: bool
     allow_sensitive: list[str]
@@ -39,20 +39,17 @@ class MapRules:
 def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRules) -> Parts:
     """Give each cell that was listed or seen a place, and count the rows that have none."""
     seen = commonest_positions(pl.concat([pack.frame("cells") for pack in packs]))
-    nowhere = seen.filter(_NOWHERE)
-    cells, findings = (
-        _read_positions(seen.filter(~_NOWHERE.fill_null(False)), source, rules.crs["signalling"]),
-        [],
-    )
+    is_nowhere = _NOWHERE.fill_null(False)
+    cells = _read_positions(seen.filter(~is_nowhere), source, rules.crs["signalling"])
+    findings: list[str] = []
     if "cells" in tables:
         listed, findings = _read_cell_list(tables["cells"], rules.crs["cells"])
-        cells = pl.concat(
-            [listed, cells.drop_nulls("lon").join(listed, on="cell", how="anti")], how="diagonal"
-        )
+        unlisted = cells.drop_nulls("lon").join(listed, on="cell", how="anti")
+        cells = pl.concat([listed, unlisted], how="diagonal")
     lost = seen.join(cells, on="cell", how="anti")
-    at_zero = lost.join(nowhere, on="cell", how="semi")["rows"].sum()
     rejected = {
-        "cell_id is an unknown cell, which `cells` does not list": lost["rows"].sum() - at_zero
+        "cell_id is an unknown cell, not listed in `cells`": lost.filter(~is_nowhere)["rows"].sum(),
+        "lon and lat are both 0, which is no position": lost.filter(is_nowhere)["rows"].sum(),
     }
     cells = name_places(cells).select("cell", "cell_id", "place_id", "lon", "lat").sort("cell")
     places = cells.unique("place_id").select(
@@ -62,7 +59,7 @@ def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRul
     return {
         "cells": cells.join(places.select("place_id", "is_inside"), on="place_id"),
         "places": places,
-        "rejected": rejected | {"lon and lat are both 0, which is no position": at_zero},
+        "rejected": rejected,
         "findings": findings,
     }
 
@@ -71,6 +68,7 @@ def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRul
 def locate_visits(tables: Tables, rules: MapRules) -> Parts:
     """Give each visited place the position and the category that most of its visits state."""
     visits = tables["visits"]
+    refuse_half_position(visits.columns, visits.source)
 
     def commonest(*names: str) -> pl.DataFrame:
         rows = visits.scan().drop_nulls(names).group_by("place_id", *names).len().collect()
@@ -113,7 +111,7 @@ def _read_cell_list(table: Table, crs: str) -> tuple[pl.DataFrame, list[str]]:
         .filter(pl.col("cell").is_duplicated())["cell"]
         .n_unique()
     )
-    finding = f"cells: {moved:,} cells are listed at several positions; the commonest was taken."
+    finding = f"cells: where a cell has several positions ({moved:,} do), the commonest was taken."
     return _read_positions(commonest_positions(rows), table.source, crs), [finding] * bool(moved)
 
 
@@ -122,7 +120,11 @@ def _describe_places(
 ) -> pl.DataFrame:
     """Label the places and tell which lie in the area. A sensitive category is left empty."""
     places = places.select("place_id", "lon", "lat", "category").sort("place_id")
-    if pois and places["lon"].count():
+    if pois and len(places):
+        if not places["lon"].count():
+            raise InputError(
+                f"{source}: `pois` needs places with coordinates. Give them, or leave it out."
+            )
         points = _read_positions(pois.read().unique(), pois.source, rules.crs["pois"])
         west, south = places.select(pl.min("lon", "lat")).row(0)
         east, north = places.select(pl.max("lon", "lat")).row(0)

@@ -6,6 +6,7 @@ from datetime import date
 
 import polars as pl
 
+from wayfolk.errors import InputError
 from wayfolk.models.places.histories import Histories
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table
@@ -21,7 +22,10 @@ NO_PLACE = "no known place to go to"
 def find_last_day(shards: list[Stored], as_of: date | None) -> date:
     """The date that the run is about: the one that was given, or that of the last record."""
     people = pl.concat([shard.scan("people") for shard in shards]).drop_nulls("place_id")
-    return as_of or people.select(pl.max("last_seen").dt.date()).collect().item()
+    last_day = people.select(pl.max("last_seen").dt.date()).collect().item()
+    if last_day is None:
+        raise InputError(f"No record lies on or before {as_of}. Give a later --as-of.")
+    return as_of or last_day
 
 
 @stored
@@ -66,9 +70,13 @@ def gather_scores(forecasts: list[Stored], day: date, is_alone: bool) -> Parts:
     counts = pl.DataFrame([one.value("counts") for one in forecasts]).sum().row(0, named=True)
     remarks = {
         "people_under_age": f"are {UNDER_AGE} and have no score",
-        "people_of_unknown_age": "are of unknown age",
         "people_without_stays": "have no stay, and are scored from where they were last seen",
     }
+    findings = [
+        f"{count_people(counts[key])} {remark}." for key, remark in remarks.items() if counts[key]
+    ]
+    if unknown := counts["people_of_unknown_age"]:
+        findings.append(f"The age of {unknown:,} people is unknown, so they are scored as adults.")
     scored = f"{counts['people_scored']:,}"
     return {
         "scores": pl.concat([one.scan("scores") for one in forecasts]),
@@ -76,11 +84,7 @@ def gather_scores(forecasts: list[Stored], day: date, is_alone: bool) -> Parts:
         "as_of": day,
         "metrics": counts,
         "figures": [blocks.figure("People scored", scored, f"as of {day}")],
-        "findings": [
-            f"{count_people(counts[key])} {remark}."
-            for key, remark in remarks.items()
-            if counts[key]
-        ],
+        "findings": findings,
     } | ({"headline": f"The next places of {scored} people were predicted."} if is_alone else {})
 
 

@@ -5,7 +5,6 @@ from typing import Any
 
 import polars as pl
 
-from wayfolk.errors import InputError
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.mobility.cleaning import STEPS
@@ -44,8 +43,6 @@ def screen_people(shards: list[Stored], method: str, min_records_per_day: float 
         .collect()
         .row(0, named=True)
     )
-    if not counts["people"]:
-        raise InputError("No record lies on or before the as-of date. Give a later --as-of.")
     funnel = _count_funnel(people, filters) if is_signalling else []
     return {
         "out/stays.parquet": pl.concat([_stays_of(shard, is_kept) for shard in shards]),
@@ -77,13 +74,16 @@ def _choose_filters(
     filters, findings = [], []
     for one in wanted:
         total, failed = people.select(total=pl.len(), failed=(~one.passes).sum()).collect().row(0)
-        share = f"{count_people(failed).lower()} of {total:,}"
         if failed > total / 2 and not (is_stated and one is wanted[0] and is_signalling):
-            findings.append(f"The filter '{one.name}' was skipped: it would remove {share}.")
+            findings.append(
+                f"The filter '{one.name}' was skipped: {failed / total:.0%} of people fail it."
+            )
         elif failed:
             filters.append(one)
             lost = "the stays and the training" if one.is_strict else "the training"
-            findings.append(f"The filter '{one.name}' leaves {share} out of {lost}.")
+            findings.append(
+                f"{count_people(failed)} fail the filter '{one.name}', and are left out of {lost}."
+            )
     return filters, findings
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import polars as pl
 
-from wayfolk.errors import InputError
 from wayfolk.jobs.mobility import StayRules
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.storage.tables import SHARD_ROWS, Table, in_shard, plan_shards
+from wayfolk.tasks.mobility.coordinates import refuse_half_position
 from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks, with_absent
 from wayfolk.tasks.node import node, stored
 
@@ -29,8 +29,7 @@ def cut_files(signalling: Table) -> list[Table]:
 @node
 def pack_records(piece: Table, grid_m: float | None) -> Stored:
     """Store a piece's `tracks` and the `cells` that it names."""
-    if ("lon" in piece.columns) != ("lat" in piece.columns):
-        raise InputError(f"{piece.source}: give both `lon` and `lat` under `columns`, or neither.")
+    refuse_half_position(piece.columns, piece.source)
 
     def build(folder: Path) -> None:
         records = key_cells(piece.read(), grid_m)
@@ -55,8 +54,8 @@ def find_stays(
     from wayfolk.tasks.mobility.stays import extract_stays, read_limits
 
     files = [pack.folder / "tracks.parquet" for pack in packs]
-    tracks = pl.scan_parquet(files, glob=False).filter(in_shard(pl.col("person_id"), shard))
-    tracks, limits = _cut_off(tracks.collect(), until), read_limits(rules, method)
+    rows = pl.scan_parquet(files, glob=False).filter(in_shard(pl.col("person_id"), shard))
+    tracks, limits = _cut_off(rows.collect(), until), read_limits(rules, method)
     stays, people = extract_stays(tracks, places.frame("cells"), limits)
     return _place_stays(shard, stays, people, places)
 

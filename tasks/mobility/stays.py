@@ -12,9 +12,12 @@ from wayfolk.tasks.mobility.cleaning import STEPS, Limits, clean_people, compile
 
 def read_limits(rules: StayRules, method: str) -> Limits:
     """The paper drops every cell seen just once; `auto` keeps those that tell of a trip."""
-    durations = (length // timedelta(milliseconds=1) for length in (rules.min_stay, rules.max_gap))
     return Limits(
-        *durations, float(rules.max_speed_kmh), float(rules.ping_pong_km), method == "auto"
+        min_stay_ms=rules.min_stay // timedelta(milliseconds=1),
+        max_gap_ms=rules.max_gap // timedelta(milliseconds=1),
+        max_speed_kmh=float(rules.max_speed_kmh),
+        ping_pong_km=float(rules.ping_pong_km),
+        keep_trips=method == "auto",
     )
 
 

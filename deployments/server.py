@@ -59,7 +59,9 @@ def _serve(descriptor: int, is_temporary: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = create_app(ephemeral=is_temporary, final=True)
+    from wayfolk.deployments.retrying import Retrying
+
+    app = Retrying(create_app(ephemeral=is_temporary, final=True))
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))

@@ -46,8 +46,8 @@ def edit_job(path, change):
 
 
 def retrain_within_minutes(job):
-    minutes = [(datetime.now(ZoneInfo(ZONE)) + timedelta(minutes=k)).minute for k in (1, 2)]
-    cron = f"{minutes[0]},{minutes[1]} * * * *"
+    minutes = [(datetime.now(ZoneInfo(ZONE)) + timedelta(minutes=k)).minute for k in (1, 2, 3)]
+    cron = ",".join(map(str, minutes)) + " * * * *"
     job |= {"timezone": ZONE, "schedule": {"run": cron, "out": "nightly", "reveal": True}}
     job["inputs"]["people"]["path"] = "passengers-{date}.csv"
 
@@ -126,12 +126,11 @@ def test_every_field_of_every_form_has_a_name_and_a_description(served):
     for flow, name in served.names.items():
         for kind in (flow, "score"):
             form = served.api.deployment(f"{kind}/{name}")["parameter_openapi_schema"]
-            assert form["definitions"][form["properties"].pop("job")["$ref"].split("/")[-1]][
-                "description"
-            ]
-            for table in [form, *form["definitions"].values()]:
-                for key, field in table.get("properties", {}).items():
-                    assert field.get("description") and field.get("title"), (flow, key)
+            tables = {f"#/definitions/{name}": one for name, one in form["definitions"].items()}
+            for table in [form, *tables.values()]:
+                for key, field in table["properties"].items():
+                    shown = tables.get(field.get("$ref"), {}) | field
+                    assert shown.get("description") and shown.get("title") == key, (flow, key)
 
 
 def test_the_api_refuses_a_job_with_a_database_password_in_it(served):
@@ -176,6 +175,7 @@ def test_in_the_browser_a_field_is_changed_and_the_run_completes_with_its_artifa
         field.get_by_role("textbox").fill(str(out))
         with page.expect_response("**/create_flow_run") as created:
             page.get_by_role("button", name="Submit").click()
+        assert created.value.ok, created.value.text()
         run = served.api.complete(created.value.json()["id"])
         page.goto(f"{served.address}/v2/runs/flow-run/{run}")
         expect(page.get_by_text("Completed").first).to_be_visible(timeout=PATIENCE_S * 250)

@@ -24,7 +24,8 @@ def measure_job(name, method, seed):
     aucs = [model["AUC"]["value"] for model in metrics["comparison"].values()]
     learners = ", ".join(metrics.get("learners", []))
     print(
-        f"  seed {seed}: {np.round(aucs[:3], 4)}, {time.process_time() - started:.0f} CPU s, {metrics['features_kept']} features; {learners}",
+        f"  seed {seed}: {np.round(aucs[:3], 4)}, {time.process_time() - started:.0f} CPU s, "
+        f"{metrics['features_kept']} features; {learners}",
         flush=True,
     )
     return aucs[:3]

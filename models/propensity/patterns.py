@@ -31,12 +31,9 @@ class PatternForest(BaseEstimator):
     as Gini does.
     """
 
-    def __init__(
-        self, products: bool = False, trees: int = 100, max_depth: int | None = None, seed: int = 0
-    ) -> None:
+    def __init__(self, products: bool = False, trees: int = 100, seed: int = 0) -> None:
         self.products = products
         self.trees = trees
-        self.max_depth = max_depth
         self.seed = seed
 
     def fit(self, bits: np.ndarray, labels: np.ndarray) -> Self:
@@ -44,9 +41,7 @@ class PatternForest(BaseEstimator):
         inputs = np.ascontiguousarray(pairwise_products(patterns) if self.products else patterns)
         cells, counts = np.unique(2 * number_patterns(bits) + labels, return_counts=True)
         rng = np.random.RandomState(self.seed)
-        tree = DecisionTreeRegressor(
-            max_features="sqrt", max_depth=self.max_depth, random_state=rng
-        )
+        tree = DecisionTreeRegressor(max_features="sqrt", random_state=rng)
         self.table_ = np.zeros(len(patterns))
         for drawn in rng.multinomial(len(labels), counts / len(labels), size=self.trees):
             tree.fit(inputs[cells // 2], cells % 2, sample_weight=drawn, check_input=False)

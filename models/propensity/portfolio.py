@@ -1,4 +1,4 @@
-"""The learners that `auto` can draw on, and the trial on a sample that says which of them pay."""
+"""The learners that `auto` can draw on, and the trial that says which of them pay."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +8,11 @@ import numpy as np
 from wayfolk.models.folds import in_parallel
 from wayfolk.models.propensity.binary import log_losses
 from wayfolk.models.propensity.smooth import Logistic, Network, Smoothed
-from wayfolk.models.propensity.trees import BoostedTrees
+from wayfolk.models.propensity.trees import PATIENCE, BoostedTrees
 
 Recipe = dict[str, Any]  # a `kind`; for trees also `rounds`, `ratios` and LightGBM's settings
-TRIAL_RATE = 0.15
+TRIAL_RATE = 0.2
+MAX_LEARNERS = 4
 _TREES = {"kind": "trees", "max_bin": 127, "lambda_l2": 10, "ratios": False, "rounds": 1000}
 PORTFOLIO: dict[str, Recipe] = {
     "deep trees": _TREES
@@ -60,48 +61,51 @@ def work_per_row(recipe: Recipe, rounds: int, fold: Fold) -> float:
     return rounds * (45 + 1.3 * columns * recipe.get("feature_fraction", 1) * depth)
 
 
-def choose_recipes(
-    recipes: dict[str, Recipe], fold: Fold, budget: float, rate: float, seed: int
-) -> tuple[dict[str, Recipe], dict[str, float]]:
-    """Try every recipe on `fold`; take the best, then whichever adds most, within `budget` a row.
+def try_recipe(recipe: Recipe, fold: Fold, work: float, seed: int) -> tuple[np.ndarray, int]:
+    """Its held-out log odds after at most `work`, and the rounds that it had use for."""
+    assert fold.held_out is not None
+    if recipe["kind"] != "trees":
+        return fit_recipe(recipe, fold, seed).logits(fold.held_out[0]), 0
+    affordable = int(np.clip(work / len(fold.labels) / work_per_row(recipe, 1, fold), 40, 200))
+    trees = fit_recipe(recipe | {"learning_rate": TRIAL_RATE, "rounds": affordable}, fold, seed)
+    rounds = int(np.argmin(trees.losses_)) + 1
+    trees.keep_rounds(rounds)
+    return trees.logits(fold.held_out[0]), rounds
 
-    Returns the chosen recipes at the learning rate `rate`, and every recipe's held-out log loss.
+
+def choose_recipes(
+    recipes: dict[str, Recipe], fold: Fold, work: float, rate: float, seed: int
+) -> tuple[dict[str, Recipe], dict[str, float]]:
+    """Try every recipe on `fold`. Take the best, then whichever adds most, while `work` lasts.
+
+    `work` is what one fit of all the chosen may cost. Returns those at the learning rate `rate`,
+    and every recipe's held-out log loss.
     """
     assert fold.held_out is not None
-    matrix, labels = fold.held_out
-    trial = {"learning_rate": TRIAL_RATE, "rounds": 250}
+    labels = fold.held_out[1]
+    tried = in_parallel(lambda recipe: try_recipe(recipe, fold, work / 4, seed), recipes.values())
+    logits, costs = {}, {}
+    for (name, recipe), (answers, rounds) in zip(recipes.items(), tried, strict=True):
+        logits[name] = answers
+        rounds = int(1.5 * rounds * TRIAL_RATE / rate) + PATIENCE
+        costs[name] = work_per_row(recipe, rounds, fold) * (len(fold.labels) + len(labels))
 
-    def try_recipe(recipe: Recipe) -> tuple[np.ndarray, float]:
-        is_trees = recipe["kind"] == "trees"
-        learner = fit_recipe(recipe | trial if is_trees else recipe, fold, seed)
-        rounds = int(np.argmin(learner.losses_)) + 1 if is_trees else 0
-        if is_trees:
-            learner.keep_rounds(rounds)
-        # More rows bear more rounds than the sample did.
-        return learner.logits(matrix), work_per_row(
-            recipe, int(1.5 * rounds * TRIAL_RATE / rate) + 25, fold
-        )
+    def losses(*names: str) -> np.ndarray:
+        return log_losses(np.mean([logits[name] for name in names], axis=0), labels)
 
-    trials = dict(zip(recipes, in_parallel(try_recipe, recipes.values()), strict=True))
-
-    def loss(names: list[str]) -> float:
-        return float(
-            log_losses(np.mean([trials[name][0] for name in names], axis=0), labels).mean()
-        )
-
-    chosen = [min(trials, key=lambda name: loss([name]))]
-    while affordable := [
-        name
-        for name in trials
-        if name not in chosen and sum(trials[one][1] for one in [*chosen, name]) <= budget
-    ]:
-        best = min(affordable, key=lambda name: loss([*chosen, *chosen, name]))
-        if loss([*chosen, *chosen, best]) > loss(chosen) * 1.001:
+    chosen = [min(recipes, key=lambda name: losses(name).mean())]
+    left = max(work - costs[chosen[0]], work / 5)
+    while len(chosen) < MAX_LEARNERS:
+        affordable = [name for name in recipes if name not in chosen and costs[name] <= left]
+        harms = {name: losses(*chosen, *chosen, name) - losses(*chosen) for name in affordable}
+        best = min(harms, key=lambda name: harms[name].mean(), default=None)
+        # One that does no clear harm is kept: the top level weighs it again, on more rows.
+        if best is None or harms[best].mean() > harms[best].std() / np.sqrt(len(labels)):
             break
         chosen.append(best)
-    return at_rate({name: recipes[name] for name in chosen}, rate), {
-        name: loss([name]) for name in trials
-    }
+        left -= costs[best]
+    alone = {name: float(losses(name).mean()) for name in recipes}
+    return at_rate({name: recipes[name] for name in chosen}, rate), alone
 
 
 def at_rate(recipes: dict[str, Recipe], rate: float) -> dict[str, Recipe]:

@@ -69,7 +69,7 @@ def measure_counts(
 
 
 def choose_count(trials: dict[int, Trial]) -> int:
-    """All columns, unless fewer are clearly better, or a very wide table's first 200 are as good."""
+    """All columns, unless fewer are clearly better, or a wide table's first 200 are as good."""
     width = max(trials)
 
     def gain(count: int) -> float:

@@ -41,7 +41,10 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
     later = " in a later period" if split.value("metrics")["split"]["by"] == "time" else ""
     seconds = {name: rival.seconds for name, rival in rivals.items()}
     return {
-        "headline": f"On {len(truth):,} held-out rows{later}, the model's AUC is {blocks.format_interval(auc)}. "
+        "headline": (
+            f"On {len(truth):,} held-out rows{later}, the model's AUC is "
+            f"{blocks.format_interval(auc)}. "
+        )
         + evaluation.verdict(comparison, "AUC", list(rivals)[1:]),
         "figures": [
             blocks.figure("AUC", f"{auc['value']:.3f}", "0.5 is chance, 1 is perfect"),

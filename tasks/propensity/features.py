@@ -111,7 +111,8 @@ def _read_people(
             and not rows.select(is_known.any() | (pl.len() == 0)).collect().item()
         ):
             raise InputError(
-                f"{people.source}: no row has a `time` before {cutoff}. Add an earlier export, or choose a later date."
+                f"{people.source}: no row has a `time` before {cutoff}. Add an earlier export, "
+                "or choose a later date."
             )
         rows = rows.filter(is_known | (pl.col("_time").is_null() & (not plan.has_trips)))
     if "time" in held and (plan.has_trips or plan.features):

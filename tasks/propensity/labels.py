@@ -29,7 +29,8 @@ def settle_labels(rows: pl.DataFrame, source: str, positive: str | None) -> pl.D
     outcomes = rows.drop_nulls("_label").group_by("person_id", "_time").agg(pl.n_unique("_label"))
     if torn := outcomes.filter(pl.col("_label") > 1)["person_id"].n_unique():
         raise InputError(
-            f"{source}: {torn:,} {'person has' if torn == 1 else 'people have'} two different labels. "
+            f"{source}: {torn:,} {'person has' if torn == 1 else 'people have'} two different "
+            "labels. "
             "Keep one row for each person, or map `time` if the rows are from different dates."
         )
     return rows

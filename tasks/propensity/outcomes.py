@@ -81,8 +81,10 @@ def judge_scores(
     rows = _join_outcomes(scores, surveys, tables, job, as_of).drop_nulls("_label")
     if rows["_label"].n_unique() < 2:
         raise InputError(
-            f"{labels.source}: it has outcomes for {len(rows):,} of the {len(scores):,} people who were "
-            "scored, and both positives and negatives are needed. Give the later outcomes, under the same ids."
+            f"{labels.source}: it has outcomes for {len(rows):,} of the {len(scores):,} people "
+            "who were "
+            "scored, and both positives and negatives are needed. Give the later outcomes, "
+            "under the same ids."
         )
     truth, chances = rows["_label"].to_numpy(), rows["score"].to_numpy()
     predicted = rows["predicted"].to_numpy().astype(bool)
@@ -90,7 +92,10 @@ def judge_scores(
     comparison = evaluation.compare({"scores": metrics}, len(rows), seed=job.seed)
     auc, lift = comparison["scores"]["AUC"], sections.measure_lift(truth, chances)
     return {
-        "headline": f"Against the outcomes of {len(rows):,} people, the scores of {as_of} have an AUC of {blocks.format_interval(auc)}.",
+        "headline": (
+            f"Against the outcomes of {len(rows):,} people, the scores of {as_of} have an AUC of "
+            f"{blocks.format_interval(auc)}."
+        ),
         "figures": [blocks.figure("AUC", f"{auc['value']:.3f}"), sections.lift_figure(lift)],
         "sections": [
             sections.show_ranking(truth, {"scores": chances}),
@@ -113,13 +118,15 @@ def _join_outcomes(
     if has_dated_trips(tables):
         if (end := find_labels_end(surveys, job)) < as_of + job.horizon:
             raise InputError(
-                f"{labels.source}: the trips end on {end}, and the scores of {as_of} are about trips up to {as_of + job.horizon}. Wait for them, or set `labels_until`."
+                f"{labels.source}: the trips end on {end}, and the scores of {as_of} are about "
+                f"trips up to {as_of + job.horizon}. Wait for them, or set `labels_until`."
             )
         trips = label_trips(scores["person_id"], labels, as_of + timedelta(1), job.horizon)
         return scores.with_columns(_label=trips == "true")
     if labels.is_numbered or "label" not in labels.columns:
         raise InputError(
-            f"{labels.source}: later outcomes need the columns `person_id` and `label`. Row numbers mean nothing outside their file."
+            f"{labels.source}: later outcomes need the columns `person_id` and `label`. Row "
+            "numbers mean nothing outside their file."
         )
     rows = labels.scan().drop_nulls("label")
     if "time" in labels.columns:

@@ -38,7 +38,10 @@ def plan_periods(
     cutoff = job.cutoff or (as_of or last) + DAY
     days = job.lookback.days if job.lookback else min(max((cutoff - first).days, 1), LONGEST_DAYS)
     _refuse_empty_window(surveys, tables, cutoff, days)
-    warning = "The labels have no dates, so records made during or after the outcome may be among the features. Set `cutoff` to a day before the outcomes, or give dated trips."
+    warning = (
+        "The labels have no dates, so records made during or after the outcome may be among the "
+        "features. Set `cutoff` to a day before the outcomes, or give dated trips."
+    )
     return Periods(days=days, scored=cutoff), [] if job.cutoff else [warning]
 
 
@@ -52,7 +55,8 @@ def plan_scoring_day(
     _refuse_empty_window(surveys, tables, day + DAY, days)
     covered = {name: _count_days_within(surveys, name, day + DAY, days) for name in _dense(tables)}
     return Periods(days=days, scored=day + DAY), [
-        f"{tables[name].source} has records on {count} of the {days} days up to {day} that the model looks back on, so its counts are too low."
+        f"{tables[name].source} has records on {count} of the {days} days up to {day} that the "
+        "model looks back on, so its counts are too low."
         for name, count in covered.items()
         if count < 0.8 * days
     ]
@@ -95,8 +99,10 @@ def _plan_trips(
     if job.cutoff and job.cutoff > latest:
         raise InputError(
             f"{source}: the trips end on {end}, but the cut-off {job.cutoff} with a horizon of "
-            f"{job.horizon.days} days needs them up to {job.cutoff + job.horizon - DAY}. Set `cutoff` to "
-            f"{latest} or earlier, shorten `horizon`, or set `labels_until` if no later trip was made."
+            f"{job.horizon.days} days needs them up to {job.cutoff + job.horizon - DAY}. Set "
+            "`cutoff` to "
+            f"{latest} or earlier, shorten `horizon`, or set `labels_until` if no later trip "
+            "was made."
         )
     latest = min(latest, (last or latest) + DAY)
     needed = job.lookback or timedelta(SHORTEST_DAYS)
@@ -105,8 +111,10 @@ def _plan_trips(
     cutoff = job.cutoff or (latest - job.horizon if latest - job.horizon >= earliest else latest)
     if first and cutoff < first + needed:
         raise InputError(
-            f"{source}: the records begin on {first} and the trips end on {end}. That leaves no room "
-            f"for {needed.days} days of records before a cut-off on {cutoff} and {job.horizon.days} days "
+            f"{source}: the records begin on {first} and the trips end on {end}. That leaves "
+            "no room "
+            f"for {needed.days} days of records before a cut-off on {cutoff} and "
+            f"{job.horizon.days} days "
             "of trips after it. Add days, or change `lookback`, `horizon` or `cutoff`."
         )
     days = 0
@@ -115,7 +123,10 @@ def _plan_trips(
         for day in (cutoff, (last or end) + DAY):
             _refuse_empty_window(surveys, tables, day, days)
     labelled = [cutoff, latest] if latest >= cutoff + job.horizon else [cutoff]
-    warning = "The data is too short for a later test period, so the test is on other people in the training period."
+    warning = (
+        "The data is too short for a later test period, so the test is on other people in the "
+        "training period."
+    )
     scored = last + DAY if last else None
     return Periods(days=days, labelled=labelled, scored=scored), [warning] * (len(labelled) == 1)
 
@@ -130,6 +141,7 @@ def _refuse_empty_window(surveys: list[Stored], tables: Tables, cutoff: date, da
         if not _count_days_within(surveys, name, cutoff, days):
             held = count_days(surveys, name)["day"]
             raise InputError(
-                f"{tables[name].source}: no records in the {days} days before {cutoff}. Its records "
+                f"{tables[name].source}: no records in the {days} days before {cutoff}. Its "
+                "records "
                 f"run from {held[0]} to {held[-1]}. Check --as-of, `cutoff` and its `time_format`."
             )

@@ -93,11 +93,13 @@ def plan_scoring(
     for name in plan.inputs:
         if name not in tables:
             raise InputError(
-                f"The model was trained with the input `{name}`, which the job lacks now. Add [inputs.{name}], or train again."
+                f"The model was trained with the input `{name}`, which the job lacks now. Add "
+                f"[inputs.{name}], or train again."
             )
     if "age" in plan.columns and not {"age", "birth_date"} & set(tables["people"].columns):
         raise InputError(
-            f"{tables['people'].source}: training had `age` or `birth_date`, and this file has neither. Add the column, or name it under `columns`."
+            f"{tables['people'].source}: training had `age` or `birth_date`, and this file has "
+            "neither. Add the column, or name it under `columns`."
         )
     refuse_strangers(surveys, tables)
     plan.periods, alerts = plan_scoring_day(surveys, tables, as_of, plan.periods.days)
@@ -163,7 +165,8 @@ def _choose_columns(
     static = {fold_header(name) for name in job.static}
     if unknown := static - {fold_header(name) for name in [*columns, "age", "birth_date"]}:
         raise InputError(
-            f"static: {people.source} has no usable column '{min(unknown)}'. It has: {', '.join(columns)}."
+            f"static: {people.source} has no usable column '{min(unknown)}'. It has: "
+            f"{', '.join(columns)}."
         )
     is_undated = has_trips and "time" not in people.columns
     unsafe = [name for name in columns if is_undated and fold_header(name) not in {*static, *SEX}]
@@ -175,11 +178,20 @@ def _list_findings(
     surveys: list[Stored], tables: Tables, job: OutboundJob, unsafe: list[str]
 ) -> list[str]:
     odd = sum(survey.value("odd_directions") for survey in surveys if survey.has("odd_directions"))
-    findings = {
-        f"These columns of people have no date and may have changed since the cut-off, so they were left out: {', '.join(unsafe)}. List under `static` those that a trip cannot change.": unsafe,
-        f"{odd:,} calls have a direction other than in or out, and count as outgoing.": odd,
-        "The job has no `region`, so no call is known to be international, and the starter list of service numbers is not used.": "calls"
-        in tables
-        and not job.region,
-    }
-    return [finding for finding, holds in findings.items() if holds]
+    findings = []
+    if unsafe:
+        findings.append(
+            "These columns of people have no date and may have changed since the cut-off, so they "
+            f"were left out: {', '.join(unsafe)}. List under `static` those that a trip cannot "
+            "change."
+        )
+    if odd:
+        findings.append(
+            f"{odd:,} calls have a direction other than in or out, and count as outgoing."
+        )
+    if "calls" in tables and not job.region:
+        findings.append(
+            "The job has no `region`, so no call is known to be international, and the starter "
+            "list of service numbers is not used."
+        )
+    return findings

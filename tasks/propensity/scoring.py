@@ -103,7 +103,9 @@ def sum_up(campaign: Stored) -> Parts:
     counts = campaign.value("metrics")["scores"]
     people, predicted = counts["people"] - counts["under_age"], counts["predicted"]
     return {
-        "headline": f"{people:,} people were scored, and {predicted:,} of them are predicted positive.",
+        "headline": (
+            f"{people:,} people were scored, and {predicted:,} of them are predicted positive."
+        ),
         "figures": [
             blocks.figure("People scored", f"{people:,}"),
             blocks.figure("Predicted positive", f"{predicted / max(people, 1):.1%}"),

@@ -65,7 +65,8 @@ def split_people(shards: list[Stored], planned: Stored, labels: Table, job: Outb
     columns = list_informative(rows.filter(pl.col("_side") == TRAINING).select(names))
     if not columns:
         raise InputError(
-            f"{labels.source}: no column or record tells one person from another, so there is nothing to learn from. Add columns or records, or ignore fewer."
+            f"{labels.source}: no column or record tells one person from another, so there is "
+            "nothing to learn from. Add columns or records, or ignore fewer."
         )
     if idle := [name for name in plan.columns if name not in columns]:
         findings.append(
@@ -120,10 +121,14 @@ def _decide_filter(rows: pl.DataFrame, plan: Plan, job: OutboundJob) -> tuple[bo
     kept, lost = is_candidate.mean(), (labels & ~is_candidate).sum()
     pays = lost + 1 <= MAX_LOST * labels.sum() and kept <= 1 - MIN_SAVED
     is_filtered = job.candidates == "always" or bool(kept >= 0.5 if job.method == "paper" else pays)
-    effect = f"{kept:.0%} of the training people match a reference list, and the others include {lost:,} of the {labels.sum():,} positives."
+    effect = (
+        f"{kept:.0%} of the training people match a reference list, and the others include "
+        f"{lost:,} of the {labels.sum():,} positives."
+    )
     if is_filtered:
         return True, [
-            f"The candidate filter is on: {effect} The report is about candidates; the others score 0."
+            f"The candidate filter is on: {effect} The report is about candidates; the others "
+            "score 0."
         ]
     return False, [f"The candidate filter was skipped: {effect}"]
 
@@ -133,10 +138,14 @@ def _refuse_one_class(rows: pl.DataFrame, source: str) -> None:
         held = (
             "no adult has a label"
             if rows.is_empty()
-            else f"there is only one class: all {len(rows):,} labelled rows are {'positive' if rows['_label'][0] else 'negative'}"
+            else (
+                f"there is only one class: all {len(rows):,} labelled rows are "
+                f"{'positive' if rows['_label'][0] else 'negative'}"
+            )
         )
         raise InputError(
-            f"{source}: {held}. A model needs people with and without the outcome. Check the label column, `positive`, and for trips `cutoff` and `horizon`."
+            f"{source}: {held}. A model needs people with and without the outcome. Check the "
+            "label column, `positive`, and for trips `cutoff` and `horizon`."
         )
 
 
@@ -148,7 +157,9 @@ def _refuse_too_few(rows: pl.DataFrame, source: str, folds: int) -> None:
             ].n_unique()
             if found < needed:
                 raise InputError(
-                    f"{source}: too few {word}s. The {side} side has {found}, and needs {needed} for "
-                    f"{folds} folds and a test. Add labelled people, or lower `folds`. Without ids, "
+                    f"{source}: too few {word}s. The {side} side has {found}, and needs "
+                    f"{needed} for "
+                    f"{folds} folds and a test. Add labelled people, or lower `folds`. Without "
+                    "ids, "
                     "identical rows count as one person."
                 )

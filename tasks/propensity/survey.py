@@ -62,7 +62,8 @@ def refuse_strangers(surveys: list[Stored], tables: Tables) -> None:
         if shared < MIN_SHARED * min(known, people):
             raise InputError(
                 f"{tables[name].source} and {tables[first].source} share almost no ids: {shared:,} "
-                f"of their {people:,} and {known:,} people. Often one has IMSIs and the other phone "
+                f"of their {people:,} and {known:,} people. Often one has IMSIs and the other "
+                "phone "
                 "numbers. Map `person_id` to the same kind of id in both; if both are phone "
                 'numbers, spelt in different ways, give the job a region such as  region = "CN"'
             )

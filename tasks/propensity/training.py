@@ -29,16 +29,15 @@ class Effort:
     trials: int  # of Bayesian optimisation, for each learner
     tuning_rows: int  # for `paper`
     trial_rows: int  # for `auto`
-    work: float  # for one fit of all of auto's learners, in `work_per_row`'s units
+    work: float  # for one fit of auto's learners to the trial's rows, in `work_per_row`'s units
     learning_rate: float
 
 
 EFFORTS = {
-    "quick": Effort(4, 2000, 6000, 1e9, 0.15),
-    "normal": Effort(10, 5000, 20_000, 4.5e9, 0.1),
-    "thorough": Effort(24, 20_000, 60_000, 60e9, 0.04),
+    "quick": Effort(4, 2000, 10_000, 1e9, 0.15),
+    "normal": Effort(10, 5000, 100_000, 4.5e9, 0.1),
+    "thorough": Effort(24, 20_000, 300_000, 60e9, 0.04),
 }
-BUDGET_ROWS = 100_000  # past this, the budget grows with the rows
 
 
 @stored
@@ -61,8 +60,7 @@ def tune(split: Stored, selection: Stored, job: OutboundJob) -> Parts:
         recipes = dict(PORTFOLIO)
         if job.effort == "thorough":
             recipes["tuned trees"] = tune_trees(fold, effort.trials, job.seed)
-        budget = effort.work / min(len(training.labels), BUDGET_ROWS)
-        chosen, losses = choose_recipes(recipes, fold, budget, effort.learning_rate, job.seed)
+        chosen, losses = choose_recipes(recipes, fold, effort.work, effort.learning_rate, job.seed)
     return {"settings": chosen, "metrics": {"trial_log_loss": losses}}
 
 
@@ -93,7 +91,7 @@ def fit_stack(split: Stored, selection: Stored, tuning: Stored, job: OutboundJob
 
 @stored
 def refit_model(split: Stored, planned: Stored, stack: Stored) -> Parts:
-    """The model to store, and beside it each labelled row's score from a model that never saw it."""
+    """The model to store, and each labelled row's score from a model that never saw it."""
     everyone = Examples.read(split, TRAINING, TEST, SPARE)
     estimator = copy.deepcopy(stack.estimator("estimator"))
     estimator.refit(everyone.features, everyone.labels, everyone.groups)

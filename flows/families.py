@@ -43,7 +43,7 @@ def families(
     labelled = label_ties(described, tables.get("labels"), job.positive)
     recipe = Recipe(job.method, job.grouping, job.threshold, job.seed)
     examined = each(examine_fold, list_test_folds(labelled), described, labelled, recipe)
-    model = fit_model(described, labelled, recipe)
+    model = fit_model(described, labelled, recipe, examined)
     accuracy = compare_models(examined, labelled, model, job.seed)
     results = [accuracy, network, described, labelled, model, *_score(run, described, model)]
     return conclude(run, tables, results, promote, rematch)

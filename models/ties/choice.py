@@ -18,7 +18,7 @@ from wayfolk.models.ties.rules import SameSurname, WeakRules
 SURNAME, RULES, LOGISTIC = "Same surname", "Weak rules", "Logistic regression"
 FIELD, TREES = "The paper's field", "Boosted trees"
 LINEAR_MESSAGES, TREE_MESSAGES = "Linear with triangle messages", "Trees with triangle messages"
-INNER_FOLDS = 4
+AMPLE_TIES = 20_000  # labelled ties, from which three folds serve as well as four
 LEAST_FOR_TREES = 50  # labelled ties of the rarer kind
 # In order of preference, among those that validation cannot tell apart.
 THRESHOLDS = (0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1, 0.9)
@@ -72,13 +72,13 @@ def list_candidates(
     return candidates
 
 
-def choose(network: TieNetwork, labels: Labels, recipe: Recipe) -> Choice:
-    """Fit the candidates, and choose by their out-of-fold probabilities."""
-    groups, folds = (
-        labels.groups(network.ends),
-        labels.folds(network.ends, INNER_FOLDS, recipe.seed),
-    )
+def choose(network: TieNetwork, labels: Labels, recipe: Recipe, only: str | None = None) -> Choice:
+    """Fit the candidates, or `only` one, and choose by their out-of-fold probabilities."""
+    is_ample = np.sum(labels.ties != UNKNOWN) >= AMPLE_TIES
+    groups = labels.groups(network.ends)
+    folds = labels.folds(network.ends, 3 if is_ample else 4, recipe.seed)
     classifiers = list_candidates(network, labels.ties, recipe)
+    classifiers = {only: classifiers[only]} if only else classifiers
     held_out = {n: c.fit_held_out(network, labels.ties, folds) for n, c in classifiers.items()}
     counts = {
         name: agreement.sum_by_group(
@@ -86,7 +86,9 @@ def choose(network: TieNetwork, labels: Labels, recipe: Recipe) -> Choice:
         )
         for name, p in held_out.items()
     }
-    name = FIELD if recipe.method == "paper" else _prefer(counts)
+    # A rule stands until a learnt model beats it by more than noise.
+    finalists = {name: counts[name] for name in (SURNAME, RULES, _best(counts)) if name in counts}
+    name = FIELD if recipe.method == "paper" else _prefer(finalists)
     swept = _sweep(network, labels, held_out[name], groups, recipe)
     pick = _best if recipe.method == "paper" else _prefer
     thresholds = {grouping: pick(by_threshold) for grouping, by_threshold in swept.items()}

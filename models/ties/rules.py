@@ -12,6 +12,7 @@ from wayfolk.models.ties.network import UNKNOWN, TieNetwork, hold_known
 
 LARGEST_PARTY = 9  # Carriers sell larger bookings as groups.
 ADULT_AGE = 18
+LEAST_CROWDED_TIES = 20  # labelled as not family, to teach a model about crowds of their size
 
 
 def score_rules(features: Mapping[str, np.ndarray], ties: int) -> np.ndarray:
@@ -27,7 +28,7 @@ def score_rules(features: Mapping[str, np.ndarray], ties: int) -> np.ndarray:
     rules = [
         (-1.0, np.ones(ties)),
         (2.5, feature("same_surname") == 1),
-        (2.0, in_group & (feature("surname_share") < 0.2 / crowd)),
+        (4.5, in_group & (feature("namesakes") <= 4) & (feature("same_surname") == 1)),
         (0.7, feature("same_origin") == 1),
         (-1.2, feature("same_origin") == 0),
         (0.8, feature("weekend_trips") >= 1),
@@ -38,6 +39,7 @@ def score_rules(features: Mapping[str, np.ndarray], ties: int) -> np.ndarray:
         (-1.0, (feature("same_sex") == 1) & (younger >= ADULT_AGE) & (older - younger < 16)),
         (-1.0, in_group * np.log(crowd)),
         (2.5, in_group & (feature("seat_gap_mean") <= 2)),
+        (-2.0, in_group & (feature("seat_gap_least") > 6)),
         (1.5, in_group & (feature("checkin_gap_mean") <= 3)),
     ]
     return sum((weight * np.nan_to_num(holds) for weight, holds in rules), np.zeros(ties))
@@ -56,6 +58,20 @@ class WeakRules(TieClassifier):
         score = network.column("rule_score").astype(np.float64)
         closed = hear_triangles(network.triangles, hold_known(expit(score), known))[:, 3]
         return hold_known(expit(score + 4 * np.maximum(closed - 0.5, 0)), known)
+
+
+def find_crowd_limit(network: TieNetwork, labels: np.ndarray) -> int:
+    """The most common neighbours that a tie may have for these labels to tell anything about it."""
+    taught = np.sort(network.column("common_neighbours")[labels == 0])[::-1]
+    reached = taught[LEAST_CROWDED_TIES] if len(taught) > LEAST_CROWDED_TIES else 0
+    return 2 * int(max(reached, LARGEST_PARTY))
+
+
+def mark_crowded(network: TieNetwork, crowd_limit: int) -> np.ndarray:
+    """Mark every tie of the people in crowds past the limit, whose degrees no label has shown."""
+    in_crowd = np.zeros(network.people, dtype=bool)
+    in_crowd[network.ends[network.column("common_neighbours") > crowd_limit]] = True
+    return in_crowd[network.ends].any(axis=1)
 
 
 class SameSurname(TieClassifier):

@@ -1,7 +1,6 @@
 """From rows of a booking export to journeys: what was travelled, by whom, in which booking."""
 
 import holidays
-import numpy as np
 import polars as pl
 
 from wayfolk.models.ties.structure import label_components
@@ -13,6 +12,7 @@ CANCELLED = (
     r"cancel|refund|void|no.?show|annul|storn|取消|退票|作废|^(c|x|xx|hx|xl|cx|cxl|cnl|cncl|ns)$"
 )
 TRAVELLED = r"^(flown|boarded|travell?ed|used|completed)$"
+_BOOKED, _CANCELLED, _TRAVELLED = range(3)
 SEAT = r"^(?:(?<coach>\d+)\D+?)??(?<before>[A-Z])?\W?(?<row>\d+)\W?(?<after>[A-Z])?\W*号?$"
 SEAT_LETTERS = "ABCDEFGHJKLMNOPQRSTUVWXYZ"  # Cabins have no seat I.
 ROW_PITCH = 1.75  # in seat widths
@@ -27,40 +27,51 @@ OPTIONAL = {
 }
 
 
-def extract_legs(bookings: pl.DataFrame) -> pl.DataFrame:
+def extract_legs(bookings: pl.LazyFrame) -> pl.DataFrame:
     """One row for each leg that a passenger travelled, with its `booking` and `leg` numbered.
 
     `bookings` has the number `person` in place of `person_id`.
     """
-    absent = [pl.lit(None, kind).alias(name) for name, kind in OPTIONAL.items()]
+    given = bookings.collect_schema()
     status = pl.col("status").str.strip_chars().str.to_lowercase()
-    keys = ["code", "person", "time", "trip_id"]
-    legs = (
-        bookings.lazy()
-        .with_columns(column for column in absent if column.meta.output_name() not in bookings)
-        .with_columns(
-            code=pl.col("booking_id").rank("dense"),
-            trip_id=pl.col("trip_id").rank("dense"),
-            cancelled=status.str.contains(CANCELLED).fill_null(False),
-            travelled=status.str.contains(TRAVELLED).fill_null(False),
+    rows = (
+        bookings.with_columns(
+            pl.lit(None, k).alias(n) for n, k in OPTIONAL.items() if n not in given
         )
-        .group_by(keys)
-        .agg(pl.col("distance_km", "seat", "checkin_no", "cancelled", "travelled").max())
-        .filter(pl.col("travelled") | ~pl.col("cancelled"))
-        .sort(keys)
+        .select(
+            "person",
+            "time",
+            pl.col("seat").cast(pl.Categorical),
+            pl.col("distance_km", "checkin_no").cast(pl.Float32),
+            code=pl.col("booking_id").hash(),
+            trip=pl.col("trip_id").hash(),
+            # Of a leg's rows, one that says it was travelled outranks one that cancels it.
+            standing=pl.when(status.str.contains(TRAVELLED))
+            .then(_TRAVELLED)
+            .when(status.str.contains(CANCELLED))
+            .then(_CANCELLED)
+            .otherwise(_BOOKED)
+            .cast(pl.Int8),
+        )
         .collect()
     )
-    legs = legs.with_columns(booking=_number_bookings(legs)).sort("booking", "time", "trip_id")
-    return legs.select(
-        "code",
-        "booking",
-        "person",
-        "time",
-        "distance_km",
-        "checkin_no",
-        *locate_seats(legs["seat"]),
-        leg=pl.struct("booking", "time", "trip_id").rle_id(),
-    )
+    rows = rows.with_columns(locate_seats(rows["seat"])).drop("seat")
+    legs = _merge_repeats(rows).filter(pl.col("standing") != _CANCELLED).drop("standing")
+    legs = legs.with_columns(booking=_number_bookings(legs))
+    return legs.with_columns(leg=pl.struct("booking", "time", "trip").hash()).drop("trip")
+
+
+def _merge_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    """One row for each passenger's leg, sorted by code, person and time."""
+    keys = ["code", "person", "time", "trip"]
+    rows = rows.sort(keys)
+    repeats = pl.all_horizontal(pl.col(keys).eq_missing(pl.col(keys).shift()))
+    is_repeated = rows.select(repeats | repeats.shift(-1, fill_value=False)).to_series()
+    if not is_repeated.any():
+        return rows
+    numbered = rows.with_row_index("row")
+    merged = numbered.filter(is_repeated).group_by(keys).max().select(numbered.columns)
+    return numbered.filter(~is_repeated).merge_sorted(merged.sort("row"), "row").drop("row")
 
 
 def _number_bookings(legs: pl.DataFrame) -> pl.Series:
@@ -69,23 +80,36 @@ def _number_bookings(legs: pl.DataFrame) -> pl.Series:
     Rows of a code are one booking if they depart together, or are one passenger's journey.
     """
     moment = pl.col("time").dt.epoch("ms")
-    rows = legs.select(
-        "code", "person", moment=moment.fill_null(moment.min().over("code")).fill_null(0)
-    ).with_row_index("row")
+    if legs["time"].has_nulls():
+        moment = moment.fill_null(moment.min().over("code")).fill_null(0)
 
-    def chain(keys: list[str], days: int) -> np.ndarray:
-        near = pl.col("moment").diff() <= days * DAY_MS
+    def continues(keys: list[str], days: int) -> pl.Expr:
         same = pl.all_horizontal(pl.col(keys) == pl.col(keys).shift())
-        links = rows.sort(*keys, "moment").select("row", last=pl.col("row").shift(), on=same & near)
-        return links.filter("on").drop("on").to_numpy()
+        return (same & (pl.col("moment").diff() <= days * DAY_MS)).fill_null(False)
 
-    links = [chain(["code"], SAME_DEPARTURE_DAYS), chain(["code", "person"], LONGEST_STAY_DAYS)]
-    return pl.Series(label_components(np.vstack(links).astype(np.int32), len(legs)))
+    rows = legs.select("code", "person", moment=moment).select(
+        "code", "moment", journey=(~continues(["code", "person"], LONGEST_STAY_DAYS)).cum_sum()
+    )
+    journey = pl.col("journey").cast(pl.Int32)
+    links = (
+        rows.sort("code", "moment")
+        .select(journey, last=journey.shift(), on=continues(["code"], SAME_DEPARTURE_DAYS))
+        .filter("on")
+    )
+    bookings = label_components(links.drop("on").to_numpy(), len(legs) + 1)
+    return pl.Series(bookings).gather(rows["journey"])
 
 
 def locate_seats(seats: pl.Series) -> pl.DataFrame:
     """`seat_along` and `seat_across`, in seat widths, for `12C`, `C12`, `5-12C` or `47`."""
-    part = pl.col("seat").str.strip_chars().str.to_uppercase().str.extract_groups(SEAT).struct
+    part = (
+        pl.col("seat")
+        .cast(pl.String)
+        .str.strip_chars()
+        .str.to_uppercase()
+        .str.extract_groups(SEAT)
+        .struct
+    )
     row, coach = (part.field(name).cast(pl.Float32) for name in ("row", "coach"))
     letter = pl.coalesce(part.field("after"), part.field("before"))
     across = letter.replace_strict(list(SEAT_LETTERS), range(len(SEAT_LETTERS)), default=None)
@@ -94,8 +118,8 @@ def locate_seats(seats: pl.Series) -> pl.DataFrame:
         seats.unique()
         .to_frame("seat")
         .with_columns(
-            seat_along=along + coach.fill_null(0) * COACH_ROWS * ROW_PITCH,
-            seat_across=across.fill_null(0).cast(pl.Float32),
+            seat_along=(along + coach.fill_null(0) * COACH_ROWS * ROW_PITCH).cast(pl.Float32),
+            seat_across=pl.when(row.is_not_null()).then(across.fill_null(0)).cast(pl.Float32),
         )
     )
     return seats.to_frame("seat").join(places, "seat", "left", maintain_order="left").drop("seat")

@@ -34,14 +34,14 @@ class TieRules:
 @stored
 def build_network(tables: Tables, rules: TieRules, model: Stored | None) -> Parts:
     """Number everyone in the order of their pseudonyms, and list the ties between them."""
-    rows = tables["bookings" if "bookings" in tables else "ties"].read()
+    rows = tables["bookings" if "bookings" in tables else "ties"].scan()
     roster = _number_people(rows, tables.get("people"))
     if "bookings" in tables:
         ties, travellers, counts = _tie_passengers(rows, roster, rules)
         categories: ready.Categories = {}
     else:
-        rows = rows.rename({name: f"tie_{name}" for name in ("a", "b") if name in rows})
-        pairs = ready.number_ends(rows, roster)
+        rows = rows.rename({"a": "tie_a", "b": "tie_b"}, strict=False)
+        pairs = ready.number_ends(rows.collect(), roster)
         categories = (
             model.value("model/categories")
             if model
@@ -127,26 +127,31 @@ def name_ends(ends: np.ndarray, roster: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame({"person_a": ids.gather(ends[:, 0]), "person_b": ids.gather(ends[:, 1])})
 
 
-def _number_people(rows: pl.DataFrame, people: Table | None) -> pl.DataFrame:
-    ids = [rows[name].unique() for name in ("person_id", "person_a", "person_b") if name in rows]
-    ids += [people.scan().select("person_id").collect().to_series()] if people else []
-    roster = pl.concat([one.rename("person_id") for one in ids]).unique().sort().to_frame()
+def _number_people(rows: pl.LazyFrame, people: Table | None) -> pl.DataFrame:
+    named = [
+        name for name in ("person_id", "person_a", "person_b") if name in rows.collect_schema()
+    ]
+    ids = [rows.select(person_id=name) for name in named]
+    ids += [people.scan().select("person_id")] if people else []
+    roster = pl.concat(ids).unique().sort("person_id").collect()
     return roster.with_columns(person=pl.int_range(pl.len(), dtype=pl.Int32))
 
 
 def _tie_passengers(
-    rows: pl.DataFrame, roster: pl.DataFrame, rules: TieRules
+    rows: pl.LazyFrame, roster: pl.DataFrame, rules: TieRules
 ) -> tuple[pl.DataFrame, pl.Series, dict[str, Any]]:
-    if rules.as_of and "time" in rows:
+    columns = rows.collect_schema().names()
+    if rules.as_of and "time" in columns:
         rows = rows.filter((pl.col("time").dt.date() <= rules.as_of).fill_null(True))
-    legs = extract_legs(rows.join(roster, "person_id").drop("person_id"))
-    journeys = extract_journeys(legs, rules.region)
-    ties = travel.describe_travel(journeys, legs).drop(travel.features_without(rows.columns))
+    legs = extract_legs(rows.join(roster.lazy(), "person_id"))
+    bookings = legs["booking"].n_unique()
     counts = {
-        "bookings": legs["booking"].n_unique(),
-        "bookings_with_reused_codes": legs["booking"].n_unique() - legs["code"].n_unique(),
-        "rows_cancelled_or_repeated": len(rows) - len(legs),
+        "bookings": bookings,
+        "bookings_with_reused_codes": bookings - legs["code"].n_unique(),
+        "rows_cancelled_or_repeated": rows.select(pl.len()).collect().item() - len(legs),
     }
+    journeys = extract_journeys(legs, rules.region)
+    ties = travel.describe_travel(journeys, legs).drop(travel.features_without(columns))
     return ties, journeys["person"], counts
 
 

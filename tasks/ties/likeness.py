@@ -9,7 +9,7 @@ from wayfolk.tasks.people import age_on
 
 _MALE = ["m", "male", "man", "mr", "mstr", "男", "1"]
 _FEMALE = ["f", "female", "woman", "w", "mrs", "ms", "miss", "女", "2", "0"]
-EXTRAS = ("age_younger", "age_older", "older_is_male", "surname_share")
+EXTRAS = ("age_younger", "age_older", "older_is_male", "surname_share", "namesakes")
 
 
 def describe_people(people: pl.DataFrame, roster: pl.DataFrame, day: date) -> pl.DataFrame:
@@ -57,6 +57,8 @@ def compare_ends(people: pl.DataFrame, ends: np.ndarray) -> dict[str, np.ndarray
         features["surname_share"] = np.where(
             features["same_surname"] == 1, share[ends[:, 0]], np.nan
         )
+        namesakes = np.bincount(ends[features["same_surname"] == 1].ravel(), minlength=len(people))
+        features["namesakes"] = np.maximum(*namesakes[ends.T])
     return {name: values.astype(np.float32) for name, values in features.items()}
 
 

@@ -1,27 +1,24 @@
 """The nodes that give every tie a probability and every person a family."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.models.ties.grouping import group_people
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork
-from wayfolk.sensitive import MIN_GROUP
+from wayfolk.models.ties.rules import WeakRules, mark_crowded
 from wayfolk.storage.history import list_runs
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.versions import Versions
 from wayfolk.tasks.node import node, stored
 from wayfolk.tasks.past import read_past_scores
-from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.ties.building import name_ends, read_network
+from wayfolk.tasks.ties.census import describe_families
 from wayfolk.tasks.ties.households import name_families, type_families
 from wayfolk.tasks.ties.labelling import align_with_ties
 from wayfolk.tasks.ties.ready import number_ends
 
 TIES_TO_LABEL = 500
-LARGEST_SHOWN_SIZE = 7
 
 
 @stored
@@ -37,7 +34,18 @@ def classify_ties(described: Stored, model: Stored) -> Parts:
         label_rank=rank_for_labelling(network.ends, probability),
     )
     to_label = ties.drop_nulls("label_rank").sort("label_rank")
-    return {"probability": probability, "out/ties.parquet": ties, "out/to_label.csv": to_label}
+    by_rules = int(_mark_unfamiliar(model, network).sum())
+    alert = (
+        f"{by_rules:,} ties belong to people in groups, such as tours, far larger than any in the "
+        "labels. Weak rules judged them, untested. Label some families of one such group."
+    )
+    return {
+        "probability": probability,
+        "out/ties.parquet": ties,
+        "out/to_label.csv": to_label,
+        "metrics": {"ties_left_to_rules": by_rules},
+        "alerts": [alert] if by_rules else [],
+    }
 
 
 def infer_ties(model: Stored, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
@@ -48,7 +56,16 @@ def infer_ties(model: Stored, network: TieNetwork, known: np.ndarray | None = No
             f"The model needs tie features that these inputs cannot give: {', '.join(missing)}. "
             "Give the columns that it was trained with, or train again on these."
         )
-    return classifier.infer(network, known)
+    probability, is_crowded = classifier.infer(network, known), _mark_unfamiliar(model, network)
+    if is_crowded.any():
+        return np.where(is_crowded, WeakRules().infer(network, known), probability)
+    return probability
+
+
+def _mark_unfamiliar(model: Stored, network: TieNetwork) -> np.ndarray:
+    """A model that never saw a tour is worse inside one than the weak rules."""
+    limit = model.value("model/about")["crowd_limit"]
+    return mark_crowded(network, limit) if limit else np.zeros(len(network), dtype=bool)
 
 
 def rank_for_labelling(ends: np.ndarray, probability: np.ndarray) -> pl.Series:
@@ -112,7 +129,7 @@ def find_families(
     ids = name_families(members, [one.select("person_id", "family_id").collect() for one in past])
     families = type_families(members).join(ids, "family")
     scores = members.join(families, "family").sort("family_id", "person_id")
-    return _describe_families(families, is_alone, about["is_learnt"]) | {
+    return describe_families(families, is_alone, about["is_learnt"]) | {
         "scores": scores.select(
             "person_id", "family_id", "family_size", "family_type", "confidence"
         ),
@@ -127,36 +144,3 @@ def measure_confidence(ends: np.ndarray, probability: np.ndarray, found: np.ndar
     for best, ties in ((inside, is_inside), (outside, ~is_inside)):
         np.maximum.at(best, ends[ties].ravel(), probability[ties].repeat(2))
     return inside * (1 - outside)
-
-
-def _describe_families(families: pl.DataFrame, is_alone: bool, is_learnt: bool) -> Parts:
-    size = pl.col("family_size")
-    together = families.filter(size > 1)
-    label = pl.when(size < LARGEST_SHOWN_SIZE).then(size.cast(pl.String))
-    sizes = _count(together, label.otherwise(pl.lit(f"{LARGEST_SHOWN_SIZE} or more")), "Members")
-    types = _count(together, pl.col("family_type"), "Type")
-    people, members = (int(frame["family_size"].sum()) for frame in (families, together))
-    text = (
-        f"{members:,} of {people:,} people are in a family of two or more. Types are told by ages "
-        f"and sexes, and are not tested. A size or type with under {MIN_GROUP} people is not shown."
-    )
-    headline = f"{len(together):,} families were found among {people:,} people."
-    caveat = "" if is_learnt else " Not evaluated: they come from weak rules."
-    return {
-        "figures": [blocks.figure("Families", f"{len(together):,}", f"with {members:,} people")],
-        "metrics": {"families": len(together), "people_in_families": members}
-        | ({"evaluated": is_learnt} if is_alone else {}),
-        "sections": [
-            blocks.section(
-                "Sizes and types",
-                text,
-                charts.bar_chart("Families by size", sizes, "Members", "Families"),
-                charts.bar_chart("Families by type", types, "Type", "Families"),
-            )
-        ],
-    } | ({"headline": headline + caveat} if is_alone else {})
-
-
-def _count(families: pl.DataFrame, by: pl.Expr, name: str) -> list[dict[str, Any]]:
-    counts = families.group_by(by.alias(name)).agg(Families=pl.len(), people=pl.sum("family_size"))
-    return counts.filter(pl.col("people") >= MIN_GROUP).sort(name).to_dicts()

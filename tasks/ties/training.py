@@ -8,7 +8,7 @@ from wayfolk.models.ties.choice import Choice, Recipe
 from wayfolk.models.ties.grouping import group_people
 from wayfolk.models.ties.labels import Labels, narrow_to_labels
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork
-from wayfolk.models.ties.rules import WeakRules
+from wayfolk.models.ties.rules import WeakRules, find_crowd_limit
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import node, stored
 from wayfolk.tasks.ties.building import name_ends, read_network
@@ -51,27 +51,40 @@ def examine_fold(fold: int, described: Stored, labelled: Stored, recipe: Recipe)
         for (level, model), measures in counts.items()
         for measure, ratio in measures.items()
     }
-    return {"counts": pl.DataFrame(columns), "people": int(is_tested.sum())}
+    return {
+        "counts": pl.DataFrame(columns),
+        "people": int(is_tested.sum()),
+        "chosen": chosen.name,
+        "validation": chosen.validation,
+    }
 
 
 @stored
-def fit_model(described: Stored, labelled: Stored, recipe: Recipe) -> Parts:
-    """Choose and fit on all the labels. With too few, the model is the weak rules."""
+def fit_model(described: Stored, labelled: Stored, recipe: Recipe, examined: list[Stored]) -> Parts:
+    """Fit on all the labels. With too few, the model is the weak rules.
+
+    Where labels are so many that one fold made the test, its choice of classifier stands.
+    """
     known = labelled.array("ties")
     probability = np.full(len(known), np.nan)
     if labelled.value("shortage"):
         classifier = WeakRules()
         grouping = recipe.grouping or choice.GROUPINGS[recipe.method][0]
         about = {"name": choice.RULES, "grouping": grouping, "threshold": recipe.threshold or 0.5}
-        validation = {}
+        validation, crowd_limit = {}, None
     else:
         network, labels, held = _read_training(described, labelled, recipe)
-        chosen = choice.choose(network, labels, recipe)
+        settled = examined[0] if len(examined) == 1 else None
+        chosen = choice.choose(
+            network, labels, recipe, settled.value("chosen") if settled else None
+        )
         classifier = chosen.classifiers[chosen.name]
         probability[held] = np.where(labels.ties == UNKNOWN, np.nan, chosen.held_out)
         about = {"name": chosen.name, "grouping": chosen.grouping}
         about["threshold"] = chosen.thresholds[chosen.grouping]
-        validation = {"tie_f1": chosen.validation, "sweep": chosen.sweep}
+        crowd_limit = find_crowd_limit(network, labels.ties)
+        tie_f1 = settled.value("validation") if settled else chosen.validation
+        validation = {"tie_f1": tie_f1, "sweep": chosen.sweep}
     if np.isnan(probability[known != UNKNOWN]).any():
         unseen = classifier.infer(read_network(described))
         probability = np.where(np.isnan(probability), unseen, probability)
@@ -79,7 +92,7 @@ def fit_model(described: Stored, labelled: Stored, recipe: Recipe) -> Parts:
     pairs = name_ends(described.array("ends")[rows], described.frame("roster"))
     return {
         "model/classifier": classifier,
-        "model/about": about | {"is_learnt": bool(validation)},
+        "model/about": about | {"is_learnt": bool(validation), "crowd_limit": crowd_limit},
         "people/labels": pairs.with_columns(label=known[rows], held_out=probability[rows]),
         "metrics": {"model": about, "validation": validation},
     }

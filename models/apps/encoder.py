@@ -55,8 +55,8 @@ class AppEncoder(BaseEstimator):
         counts = count_apps(people, self.apps_)
         self.has_launches_, self.has_seconds_ = counts.launches.nnz > 0, counts.seconds.nnz > 0
         self.idf_ = np.log(len(people) / counts.installed.sum(axis=0))
-        self.activity_ = ColumnScaler().fit(self._list_activity(people, counts))
-        self.profile_ = ColumnScaler().fit(people.select(pl.selectors.starts_with(PROFILE)))
+        self.activity_ = ColumnScaler(ACTIVITY).fit(self._add_categories(people, counts))
+        self.profile_ = ColumnScaler(PROFILE).fit(people)
         if self.dimensions:
             self.embedding_ = AppEmbedding(self.dimensions).fit(self._weigh(counts)[0])
         if self.applist2vec:
@@ -81,7 +81,7 @@ class AppEncoder(BaseEstimator):
             lengths=lengths,
             embedding=self.embedding_.transform(documents) if self.dimensions else none,
             vectors=self.vectors_.transform(counts.installed) if self.applist2vec else none,
-            activity=self.activity_.transform(self._list_activity(people, counts)),
+            activity=self.activity_.transform(self._add_categories(people, counts)),
             profile=self.profile_.transform(people),
             views=self.views_.transform(counts) if self.views else none,
         )
@@ -118,7 +118,7 @@ class AppEncoder(BaseEstimator):
         lengths = np.sqrt((weights * weights).sum(axis=1))[:, None].clip(1)
         return scale(weights, 1 / lengths), lengths
 
-    def _list_activity(self, people: pl.DataFrame, counts: AppCounts) -> pl.DataFrame:
+    def _add_categories(self, people: pl.DataFrame, counts: AppCounts) -> pl.DataFrame:
         measures = {"apps": True, "launches": self.has_launches_, "seconds": self.has_seconds_}
         frames = [
             pl.from_numpy(
@@ -130,13 +130,20 @@ class AppEncoder(BaseEstimator):
             if is_known and self.categories_
         ]
         columns = [column for frame in frames for column in frame]
-        return people.select(pl.selectors.starts_with(ACTIVITY)).hstack(columns)
+        return people.with_columns(columns)
 
 
 class ColumnScaler(BaseEstimator):
-    """Z-scores of the logarithms of numbers, and of 0/1 columns for categories."""
+    """Z-scores of the logarithms of numbers, and of 0/1 columns for categories.
+
+    It takes the columns whose names start with `prefix`.
+    """
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
 
     def fit(self, frame: pl.DataFrame) -> Self:
+        frame = frame.select(pl.selectors.starts_with(self.prefix))
         self.names_: list[str] = []
         if frame.width:
             self.encoder_ = FrameEncoder(min_count=15).fit(frame)

@@ -12,7 +12,9 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 # Prior variances of the signal in a contrast, when features and noise each have variance 1.
 SIGNALS = np.geomspace(1e-4, 30, 26)
-USUAL_SIGNAL = 0.3
+# Student's t on the log of the signal: a firm hint for few labels, which many labels overrule.
+USUAL_SIGNAL, SPREAD, FREEDOM = 0.5, 0.6, 4
+SLOPE_FIRMNESS = 20
 
 
 class Spectrum(NamedTuple):
@@ -40,7 +42,7 @@ def list_contrasts(prior: np.ndarray, is_ordered: bool) -> tuple[np.ndarray, np.
         return np.linalg.qr(root * waves)[0][:, 1:] / root, USUAL_SIGNAL / np.arange(1, size) ** 2
     variances, axes = np.linalg.eigh(np.diag(prior) - np.outer(prior, prior))
     variances, contrasts = variances[:0:-1], axes[:, :0:-1] / np.sqrt(variances[:0:-1])
-    usual = USUAL_SIGNAL * variances / variances[:1] / min(size - 1, 2)
+    usual = USUAL_SIGNAL * variances / variances[:1] / min(size - 1, 3)
     return contrasts - prior @ contrasts, usual
 
 
@@ -56,8 +58,8 @@ def weigh_signals(
     gains = SIGNALS[:, None] / (1 + SIGNALS[:, None] * spectrum.values)
     unexplained = np.square(scores).sum(axis=0) + 4 - gains @ np.square(spectrum.axes.T @ moments)
     complexity = np.log1p(SIGNALS[:, None] * spectrum.values).sum(axis=1, keepdims=True)
-    # Student's t on the log scale: a firm hint for few labels, which many labels overrule.
-    plausibility = -2.5 * np.log1p(np.square(np.log(SIGNALS[:, None] / usual)) / 4)
+    surprise = np.square(np.log(SIGNALS[:, None] / usual) / SPREAD)
+    plausibility = -(FREEDOM + 1) / 2 * np.log1p(surprise / FREEDOM)
     evidence = plausibility - (complexity + rows * np.log(unexplained.clip(1e-9))) / 2
     return logsumexp(evidence, axis=0).sum(), gains.T @ softmax(evidence, axis=0)
 
@@ -80,7 +82,7 @@ def calibrate(
 
     The slopes are drawn towards 1 / residual variance, which is exact for Gaussian classes.
     """
-    rows, size, firmness = len(codes), len(prior), 10
+    rows, size, firmness = len(codes), len(prior), SLOPE_FIRMNESS
     expected = 1 / (1 - np.square(left_out).mean(axis=0)).clip(0.2)
     counts = np.eye(size)[codes] + 1 / rows
 

@@ -39,7 +39,8 @@ class FactorizationMachine(ClassifierMixin, BaseEstimator):
         check_classification_targets(y)
         self.classes_, positive = np.unique(y, return_inverse=True)
         if len(self.classes_) != 2:
-            raise ValueError("Only binary classification is supported, and it needs 2 classes.")
+            found = f"y holds {len(self.classes_)} class(es)"
+            raise ValueError(f"Only binary classification is supported, and {found}.")
         rng = np.random.default_rng(self.seed)
         self.bias_ = np.log([positive.sum() / (1 - positive).sum()], dtype=np.float32)
         self.weights_ = np.zeros(X.shape[1], dtype=np.float32)

@@ -11,7 +11,7 @@ from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
 
 # The settings that are averaged by their evidence.
-LENGTH_POWERS = (0, 1)  # whether a person with twice the apps says the same, or twice as much
+LENGTH_POWERS = (0, 0.6)  # whether a person with twice the apps says the same, or says it louder
 TILTS = (0.1, 0.7)  # how much more the leading axes of the embedding are expected to matter
 SIDE_WEIGHTS = (0.25, 0.7)  # of the basic features and of the other columns, against the apps
 

@@ -67,7 +67,7 @@ def demographics_paper(labels: Labels, seed: int) -> Recipe:
 
 def cotraining_auto(labels: Labels, seed: int) -> Recipe:
     blend = _blend({"Networks": TunedCoTrainingClassifier(seed=seed)}, seed)
-    encoder = AppEncoder(dimensions=128, views="categories")
+    encoder = AppEncoder(dimensions=128, views="embeddings")
     return Recipe(AttributeModel(encoder, blend), {PRIOR: Prior()})
 
 

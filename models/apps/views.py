@@ -13,8 +13,8 @@ from wayfolk.models.apps.counts import AppCounts, AppEmbedding, scale, shares
 CATEGORIES = 38
 MAX_CATEGORIES = 100
 VIEW_NAMES = {
-    "time": ("Apps per category", "Time per use"),
-    "share": ("Apps per category", "Share of uses"),
+    "time": ("Installed apps", "Time of use"),
+    "share": ("Installed apps", "Share of uses"),
     "halves": ("First half of the apps", "Second half of the apps"),
 }
 

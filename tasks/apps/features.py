@@ -11,7 +11,7 @@ from wayfolk.tasks.apps.usage import DAY_S
 from wayfolk.tasks.node import stored
 
 HOURS = range(24)
-_NO_SESSIONS = pl.DataFrame(
+NO_SESSIONS = pl.DataFrame(
     schema={"person_id": pl.String, "app_id": pl.String, "is_short": pl.Boolean}
     | dict.fromkeys(["start_s", "seconds", "day"], pl.Int64)
 )
@@ -141,7 +141,7 @@ def _read_sessions(survey: Stored | None, filters: Stored) -> pl.DataFrame:
     if rules["has_usage"] and survey is None:
         raise InputError("The model was trained on [inputs.usage], so scoring needs it too.")
     if survey is None or not rules["has_usage"]:
-        return _NO_SESSIONS
+        return NO_SESSIONS
     if rules["has_durations"] and not filters.value("has_durations"):
         raise InputError(
             "usage: the model was trained on sessions with lengths, and these have none.\n"

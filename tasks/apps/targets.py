@@ -75,7 +75,7 @@ def define_target(texts: pl.Series, bands: list[float], source: str) -> tuple[Ta
         "number", "folded", nulls_last=True
     )
     rare = classes.filter(pl.col("len") < MIN_CLASS)
-    has_pool = len(rare) > 1
+    has_pool = len(rare) > 1 and len(values) >= MIN_LABELS
     common = classes.filter(pl.col("len") >= MIN_CLASS) if has_pool else classes
     is_pool = (pl.col("folded") == POOLED) & has_pool
     pool = (common.filter(is_pool)["text"].to_list() or [POOLED]) if has_pool else []

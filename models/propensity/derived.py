@@ -58,8 +58,8 @@ class DerivedColumns(BaseEstimator):
             codes = columns[position].copy()
             count = int(np.nan_to_num(codes).max()) + 3
             self.rates_.append(measure_rates(codes, labels, count))
-            # With few values, a rate from other rows would only blur the value.
-            if count <= 6:
+            # With few values for the rows, rates from other rows would only blur the value.
+            if count <= max(6, min(40, len(labels) // 200)):
                 columns[position] = self.rates_[-1][number_codes(codes, count)]
                 continue
             for others, rows in splits:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from wayfolk.models.folds import in_parallel
 from wayfolk.models.propensity.binary import log_losses
@@ -79,7 +80,7 @@ def choose_recipes(
     """Try every recipe on `fold`. Take the best, then whichever adds most, while `work` lasts.
 
     `work` is what one fit of all the chosen may cost. Returns those at the learning rate `rate`,
-    and every recipe's held-out log loss.
+    and every recipe's held-out AUC.
     """
     assert fold.held_out is not None
     labels = fold.held_out[1]
@@ -93,7 +94,9 @@ def choose_recipes(
     def losses(*names: str) -> np.ndarray:
         return log_losses(np.mean([logits[name] for name in names], axis=0), labels)
 
-    chosen = [min(recipes, key=lambda name: losses(name).mean())]
+    # By AUC, since the top level mends a learner that is too sure of itself.
+    aucs = {name: float(roc_auc_score(labels, logits[name])) for name in recipes}
+    chosen = [max(aucs, key=aucs.__getitem__)]
     left = max(work - costs[chosen[0]], work / 5)
     while len(chosen) < MAX_LEARNERS:
         affordable = [name for name in recipes if name not in chosen and costs[name] <= left]
@@ -104,8 +107,7 @@ def choose_recipes(
             break
         chosen.append(best)
         left -= costs[best]
-    alone = {name: float(losses(name).mean()) for name in recipes}
-    return at_rate({name: recipes[name] for name in chosen}, rate), alone
+    return at_rate({name: recipes[name] for name in chosen}, rate), aucs
 
 
 def at_rate(recipes: dict[str, Recipe], rate: float) -> dict[str, Recipe]:

@@ -6,9 +6,9 @@ import polars as pl
 
 from wayfolk.tasks.desensitize.identifiers import pseudonymise
 from wayfolk.tasks.desensitize.phones import read_phone_numbers
-from wayfolk.tasks.propensity.measures import Topics, column_or, number_people
+from wayfolk.tasks.propensity.measures import Topics, column_or, drop_repeats, number_people
 
-INCOMING = [
+_INCOMING = [
     "in",
     "i",
     "incoming",
@@ -20,7 +20,12 @@ INCOMING = [
     "被叫",
     "呼入",
 ]
-OUTGOING = ["out", "o", "outgoing", "outbound", "sent", "mo", "moc", "originating", "主叫", "呼出"]
+_OUTGOING = ["out", "o", "outgoing", "outbound", "sent", "mo", "moc", "originating", "主叫", "呼出"]
+# Listing each letter case saves folding every row.
+INCOMING, OUTGOING = (
+    [case(word) for word in words for case in (str.lower, str.upper, str.title)]
+    for words in (_INCOMING, _OUTGOING)
+)
 MESSAGE = r"(?i)sms|mms|text|message|短信"
 SKEW_MS = 2000  # the two sides' records of one call may be this far apart
 
@@ -45,14 +50,8 @@ def sort_calls(
     has a row of their own for it. A withheld number makes a domestic call with no peer. A negative
     duration is a missed call of no seconds. A repeated row counts once.
     """
-    categories = services.group_by(peer="number").agg(pl.min("category")).lazy()
-    own = (
-        _describe(calls, people)
-        .join(categories, on="peer", how="left")
-        .with_columns(_number_peer())
-        .collect()
-    )
-    own = own.filter(own.hash_rows().is_first_distinct())
+    categories = services.group_by(peer=pl.col("number").hash()).agg(pl.min("category"))
+    own = drop_repeats(_describe(calls, people).collect()).join(categories, on="peer", how="left")
     contacts = pl.concat([own, _mirror(as_peer, people, own)], how="diagonal")
     is_call, abroad = ~pl.col("is_message"), pl.col("is_abroad")
     topics = {
@@ -76,12 +75,12 @@ def sort_calls(
 
 def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
     duration = column_or(calls, "duration_s", pl.Float64)
-    direction = column_or(calls, "direction", pl.String).str.to_lowercase()
+    direction = column_or(calls, "direction", pl.String)
     return number_people(calls, people).select(
         "person",
         "time",
         "day",
-        "peer",
+        peer=pl.when(pl.col("peer").is_not_null()).then(pl.col("peer").hash()),
         country="peer_country",
         is_abroad=pl.col("peer_abroad").fill_null(False),
         seconds=duration.clip(0),
@@ -91,17 +90,11 @@ def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
     )
 
 
-def _number_peer() -> pl.Expr:
-    return pl.when(pl.col("peer").is_not_null()).then(pl.col("peer").hash()).alias("peer")
-
-
 def _mirror(as_peer: pl.LazyFrame, people: pl.Series, own: pl.DataFrame) -> pl.DataFrame:
     """The incoming side of the rows with no direction, where the peer did not log it too."""
     undirected = as_peer.filter(column_or(as_peer, "direction", pl.String).is_null())
     turned = undirected.with_columns(person_id="peer", peer="person_id", peer_abroad=False)
-    rows = (
-        _describe(turned, people).with_columns(_number_peer(), is_incoming=True).collect().unique()
-    )
+    rows = _describe(turned, people).with_columns(is_incoming=True).collect().unique()
     if rows.is_empty():
         return rows
     keys = ["person", "peer", "is_message"]

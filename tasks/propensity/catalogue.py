@@ -11,7 +11,7 @@ MEASURES = {
     "count": "number of {}",
     "days": "days with {}",
     "seconds": "seconds of {}",
-    "recency": "how recent the last of the {} is (0 none, 1 the last day)",
+    "recency": "recency of {} (0 to 1)",
     "trend": "{} in the last week, less the weekly mean before",
     "bytes": "bytes of {}",
     "value": "total value of {}",

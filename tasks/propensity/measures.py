@@ -39,9 +39,22 @@ class Window:
 
 def number_people(records: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
     """Keep the records of `people`, with each one's position as `person`, and add the `day`."""
-    positions = people.alias("person_id").to_frame().with_row_index("person").lazy()
-    numbered = records.join(positions, on="person_id").drop("person_id")
+    # Joining on a 64-bit hash costs a fraction of joining on 32 characters.
+    positions = people.hash().alias("person_id").to_frame().with_row_index("person").lazy()
+    hashed = records.with_columns(pl.col("person_id").hash())
+    numbered = hashed.join(positions, on="person_id").drop("person_id")
     return numbered.with_columns(day=pl.col("time").dt.date())
+
+
+def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
+    """Keep one of each set of identical rows. Sorted hashes find the few that a log has."""
+    hashes = rows.hash_rows()
+    ordered = np.sort(hashes.to_numpy())
+    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
+    if repeated.is_empty():
+        return rows
+    is_repeated = hashes.is_in(repeated.implode())
+    return pl.concat([rows.filter(~is_repeated), rows.filter(is_repeated).unique()])
 
 
 def column_or(records: pl.LazyFrame, name: str, dtype: type[pl.DataType]) -> pl.Expr:

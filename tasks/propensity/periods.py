@@ -46,10 +46,11 @@ def plan_periods(
 
 
 def plan_scoring_day(
-    surveys: list[Stored], tables: Tables, as_of: date | None, days: int
+    surveys: list[Stored], tables: Tables, as_of: date | None, trained: Periods
 ) -> tuple[Periods, list[str]]:
     """The periods of a scoring run, and alerts for inputs that do not fill the look-back."""
-    day = as_of or _find_span(surveys, tables, complete=True)[1]
+    days = trained.days
+    day = as_of or _find_span(surveys, tables, complete=bool(trained.labelled))[1]
     if day is None or not days:
         return Periods(scored=day and day + DAY), []
     _refuse_empty_window(surveys, tables, day + DAY, days)

@@ -102,7 +102,7 @@ def plan_scoring(
             "neither. Add the column, or name it under `columns`."
         )
     refuse_strangers(surveys, tables)
-    plan.periods, alerts = plan_scoring_day(surveys, tables, as_of, plan.periods.days)
+    plan.periods, alerts = plan_scoring_day(surveys, tables, as_of, plan.periods)
     return {"plan": plan.model_dump(mode="json"), "alerts": alerts, **read_lists(tables, job)}
 
 

@@ -4,7 +4,6 @@ import math
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
 import polars as pl
 import polars_hash
 
@@ -16,10 +15,10 @@ from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.people import UNDER_AGE
 from wayfolk.tasks.propensity.planning import Plan
+from wayfolk.tasks.propensity.reasons import give_reasons
 from wayfolk.tasks.report import blocks
 
 NOT_A_CANDIDATE = "not a candidate"
-REASONS = 3
 WATCHED = 12
 
 
@@ -78,7 +77,9 @@ def list_campaign(
     rows = pl.concat([shard.scan("rows") for shard in shards]).filter("_is_scored")
     explained = scores.filter(is_modelled).head(output.reasons_for).select("person_id")
     reasons = give_reasons(
-        rows.join(explained.lazy(), on="person_id", how="semi").collect(), model, plan
+        rows.join(explained.lazy(), on="person_id", how="semi").collect(),
+        model.estimator("model/estimator"),
+        plan,
     )
     scores = scores.join(reasons, on="person_id", how="left", maintain_order="left")
     scores = scores.select(pl.exclude("note"), "note")
@@ -114,40 +115,10 @@ def sum_up(campaign: Stored) -> Parts:
     }
 
 
-def give_reasons(rows: pl.DataFrame, model: Stored, plan: Plan) -> pl.DataFrame:
-    """For each row, the features that raised its score most, with their values."""
-    estimator = model.estimator("model/estimator")
-    effects, positions = estimator.explain(rows), np.arange(len(rows))
-    reasons = {}
-    for number in range(1, REASONS + 1):
-        strongest = effects.argmax(axis=1)
-        is_raised = effects[positions, strongest] > 1e-6
-        effects[positions, strongest] = 0
-        texts, places = [pl.Series([], dtype=pl.String)], [positions[:0]]
-        for column in np.unique(strongest[is_raised]):
-            name = estimator.columns_[column]
-            places.append(np.flatnonzero(is_raised & (strongest == column)))
-            texts.append(f"{plan.describe(name)}: " + _spell(rows[name].gather(places[-1])))
-        order = pl.Series([None], dtype=pl.Int64).new_from_index(0, len(rows))
-        found = np.concatenate(places)
-        reasons[f"reason_{number}"] = pl.concat(texts).gather(
-            order.scatter(found, np.arange(len(found)))
-        )
-    return rows.select("person_id").with_columns(**reasons)
-
-
 def in_control(share: float) -> pl.Expr:
     """Whether a person is set aside. It depends on their pseudonym alone, so it never changes."""
     draw = polars_hash.col("person_id").nchash.wyhash() % 1_000_000
     return (draw < share * 1_000_000).cast(pl.Int8)
-
-
-def _spell(values: pl.Series) -> pl.Series:
-    if values.dtype.is_numeric():
-        numbers = values.cast(pl.Float64)
-        rounded = numbers.round(2).zip_with(numbers.abs() >= 1, numbers.round_sig_figs(3))
-        values = rounded.cast(pl.String).str.strip_suffix(".0")
-    return values.fill_null("not given")
 
 
 def _carry_columns(scores: pl.DataFrame, tables: Tables, keep: list[str]) -> pl.DataFrame:

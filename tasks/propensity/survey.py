@@ -45,7 +45,7 @@ def survey_shard(shard: Tables) -> Parts:
         )
     if "calls" in shard and "direction" in shard["calls"].columns:
         counts = shard["calls"].scan().group_by("direction").len().collect()
-        is_known = pl.col("direction").str.to_lowercase().is_in(INCOMING + OUTGOING)
+        is_known = pl.col("direction").is_in(INCOMING + OUTGOING)
         parts["odd_directions"] = counts.filter(~is_known)["len"].sum()
     return parts
 

@@ -60,8 +60,8 @@ def tune(split: Stored, selection: Stored, job: OutboundJob) -> Parts:
         recipes = dict(PORTFOLIO)
         if job.effort == "thorough":
             recipes["tuned trees"] = tune_trees(fold, effort.trials, job.seed)
-        chosen, losses = choose_recipes(recipes, fold, effort.work, effort.learning_rate, job.seed)
-    return {"settings": chosen, "metrics": {"trial_log_loss": losses}}
+        chosen, aucs = choose_recipes(recipes, fold, effort.work, effort.learning_rate, job.seed)
+    return {"settings": chosen, "metrics": {"trial_auc": aucs}}
 
 
 @stored

@@ -2,34 +2,29 @@
 
 import polars as pl
 
-from wayfolk.tasks.propensity.measures import Topics, column_or, number_people
+from wayfolk.tasks.propensity.measures import Topics, column_or, drop_repeats, number_people
 from wayfolk.tasks.web.hosts import match_hosts
 
 
 def sort_visits(web: pl.LazyFrame, people: pl.Series, host_keys: pl.DataFrame) -> Topics:
     """All visits, and those whose host or else whose app is on the list. A repeat counts once."""
-    visits = (
-        number_people(web, people)
-        .select(
-            "person",
-            "time",
-            "day",
-            "host",
-            column_or(web, "app_id", pl.String),
-            column_or(web, "bytes", pl.Float64).clip(0),
-            seconds=column_or(web, "duration_s", pl.Float64).clip(0),
-        )
-        .collect()
-    )
-    visits = visits.filter(visits.hash_rows().is_first_distinct())
-    travel = visits.join(match_hosts(visits["host"], host_keys), on="host")
-    if visits["app_id"].count():
-        apps = visits.select(pl.col("app_id").unique()).with_columns(
-            pattern=pl.col("app_id").str.to_lowercase()
-        )
-        listed = host_keys.group_by(pl.col("pattern").str.to_lowercase()).agg(pl.min("category"))
-        by_app = visits.join(apps.join(listed, on="pattern").drop("pattern"), on="app_id")
-        travel = pl.concat(
-            [travel, by_app.join(travel.select("host").unique(), on="host", how="anti")]
-        )
-    return {"web_all": visits.select("person", "day", "bytes"), "web_travel": travel}
+    held = web.collect_schema()
+    amounts = {"bytes": "bytes", "seconds": "duration_s"}
+    kept = {ours: pl.col(name).clip(0) for ours, name in amounts.items() if name in held}
+    rows = web.select("person_id", "time", "host", pl.col("^app_id$"), **kept).collect()
+    numbered = rows.with_columns(pl.col("host").hash())
+    hosts = rows["host"].filter(numbered["host"].is_first_distinct())
+    listed = match_hosts(hosts, host_keys).with_columns(pl.col("host").hash())
+    visits = drop_repeats(number_people(numbered.lazy(), people).collect())
+    travel = visits.join(listed, on="host")
+    if "app_id" in held:
+        by_app = visits.join(_match_apps(visits["app_id"], host_keys), on="app_id")
+        travel = pl.concat([travel, by_app.join(listed, on="host", how="anti")])
+    absent = [column_or(visits.lazy(), name, pl.Float64) for name in amounts]
+    return {"web_all": visits.with_columns(absent), "web_travel": travel.with_columns(absent)}
+
+
+def _match_apps(apps: pl.Series, host_keys: pl.DataFrame) -> pl.DataFrame:
+    named = apps.unique().to_frame().with_columns(pattern=pl.col("app_id").str.to_lowercase())
+    listed = host_keys.group_by(pl.col("pattern").str.to_lowercase()).agg(pl.min("category"))
+    return named.join(listed, on="pattern").drop("pattern")

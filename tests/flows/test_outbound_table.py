@@ -111,6 +111,28 @@ def test_with_shuffled_labels_the_paper_and_its_21_comparisons_are_near_chance(t
     assert roc_auc_score(rows["label"], rows["score"]) == pytest.approx(0.5, abs=0.05)
 
 
+def test_dated_exports_are_read_as_they_stood_before_each_cut_off(tmp_path):
+    rng, months = np.random.default_rng(0), ["2025-01-31", "2025-03-02", "2025-04-01"]
+    leaves = rng.random((2, len(PEOPLE))) < 0.3
+    # An export made after a trip tells of it, and of no later one.
+    packs = np.vstack([np.zeros(len(PEOPLE)), leaves])
+    exports = [
+        PEOPLE.drop("label").with_columns(time=pl.lit(day), pack=pack)
+        for day, pack in zip(months, packs, strict=True)
+    ]
+    trips = [
+        PEOPLE.filter(left).select("person_id", time=pl.lit(day))
+        for day, left in zip(["2025-02-03", "2025-03-10"], leaves, strict=True)
+    ]
+    pl.concat(trips).write_csv(tmp_path / "trips.csv")
+    path = write_job(tmp_path, pl.concat(exports), name="dated", labels_until="2025-04-01")
+    result = wayfolk.run(wayfolk.load_job(path, [f"inputs.labels.path={tmp_path}/trips.csv"]))
+    assert result.metrics["split"]["by"] == "time"
+    assert result.metrics["leaks"] == []
+    assert result.metrics["auc"] < 0.65
+    assert len(pl.read_csv(result.scores)) == len(PEOPLE)
+
+
 @needs_real_data
 def test_the_hotel_tables_leak_is_named_at_the_top(tmp_path):
     bookings = pl.read_csv(DATA / "hotel-bookings" / "hotel_bookings.csv.gz", infer_schema=False)

@@ -83,8 +83,9 @@ def _admit_no_test(shortage: str) -> Parts:
         "headline": "Not evaluated: these families come from weak rules, such as a shared surname "
         "and repeated weekend trips, and nobody knows how many are right.",
         "alerts": [
-            f"{shortage}, so no model was learnt. To get one, label the ties in to_label.csv "
-            "and give them as [inputs.labels]."
+            f"{shortage}, so no model was learnt. to_label.csv lists the ties most worth "
+            "labelling. Run with --reveal, find them by `label_rank` in ties.parquet, fill in "
+            "`label`, and give those rows as [inputs.labels]."
         ],
         "metrics": {"evaluated": False},
     }

@@ -4,14 +4,17 @@ import holidays
 import polars as pl
 
 from wayfolk.models.ties.structure import label_components
+from wayfolk.sensitive import MIN_GROUP
 
 DAY_MS = 86_400_000
 SAME_DEPARTURE_DAYS = 3
 LONGEST_STAY_DAYS = 90
 CANCELLED = (
-    r"cancel|refund|void|no.?show|annul|storn|取消|退票|作废|^(c|x|xx|hx|xl|cx|cxl|cnl|cncl|ns)$"
+    r"cancel|refund|void|no.?show|annul|storn|取消|退票|作废"
+    r"|^(x|xx|hx|xl|cx|cxld?|cnl|cncl|canc?|canx|rfnd|ns)$"
 )
 TRAVELLED = r"^(flown|boarded|travell?ed|used|completed)$"
+BOOKED = r"^(ok|hk|rr|booked|confirmed|ticketed|checked.?in|open|active|paid)$"
 _BOOKED, _CANCELLED, _TRAVELLED = range(3)
 SEAT = r"^(?:(?<coach>\d+)\D+?)??(?<before>[A-Z])?\W?(?<row>\d+)\W?(?<after>[A-Z])?\W*号?$"
 SEAT_LETTERS = "ABCDEFGHJKLMNOPQRSTUVWXYZ"  # Cabins have no seat I.
@@ -59,6 +62,14 @@ def extract_legs(bookings: pl.LazyFrame) -> pl.DataFrame:
     legs = _merge_repeats(rows).filter(pl.col("standing") != _CANCELLED).drop("standing")
     legs = legs.with_columns(booking=_number_bookings(legs))
     return legs.with_columns(leg=pl.struct("booking", "time", "trip").hash()).drop("trip")
+
+
+def list_unknown_statuses(bookings: pl.LazyFrame) -> list[str]:
+    """The common statuses that mean nothing to us, and so count as travelled."""
+    counts = bookings.group_by(pl.col("status").str.strip_chars().str.to_lowercase()).len()
+    is_known = pl.col("status").str.contains(f"{CANCELLED}|{TRAVELLED}|{BOOKED}")
+    unknown = counts.filter(~is_known, pl.col("len") >= MIN_GROUP).collect()
+    return unknown.sort("len", "status", descending=True)["status"].head(10).to_list()
 
 
 def _merge_repeats(rows: pl.DataFrame) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.ties import likeness, ready, travel
-from wayfolk.tasks.ties.bookings import extract_journeys, extract_legs
+from wayfolk.tasks.ties.bookings import extract_journeys, extract_legs, list_unknown_statuses
 
 EXTRAS = (*travel.EXTRAS, *likeness.EXTRAS, *structure.EXTRAS, "rule_score")
 WATCHED_TIES = 100_000
@@ -60,7 +60,8 @@ def build_network(tables: Tables, rules: TieRules, model: Stored | None) -> Part
         ),
         "model/categories": categories,
         "metrics": {"network": {name: int(count) for name, count in counts.items()}},
-        "findings": _list_findings(counts, rules),
+        "findings": _list_findings(counts, rules)
+        + (_doubt_statuses(rows) if "bookings" in tables else []),
     }
 
 
@@ -167,3 +168,12 @@ def _list_findings(counts: dict[str, Any], rules: TieRules) -> list[str]:
         "(`max_parties`), and so are taken for placeholders and tied to nobody",
     }
     return [f"{remark}: {counts[key]:,}." for key, remark in remarks.items() if counts.get(key)]
+
+
+def _doubt_statuses(rows: pl.LazyFrame) -> list[str]:
+    unknown = list_unknown_statuses(rows) if "status" in rows.collect_schema() else []
+    remark = (
+        f"These statuses are not understood, and count as travelled: {', '.join(unknown)}. "
+        "If one means cancelled, remove its rows."
+    )
+    return [remark] if unknown else []

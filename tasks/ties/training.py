@@ -112,12 +112,8 @@ def _group_each_way(
     ways = {OURS: (probabilities[OURS], chosen.grouping, chosen.thresholds[chosen.grouping])}
     for grouping, threshold in chosen.thresholds.items():
         ways[f"{OURS}'s ties, by {grouping}"] = (probabilities[OURS], grouping, threshold)
-    for name, grouping in (
-        (choice.SURNAME, "cut"),
-        (choice.RULES, "leiden"),
-        (choice.LOGISTIC, "cut"),
-    ):
+    for name in (choice.SURNAME, choice.RULES, choice.LOGISTIC, choice.FIELD, choice.TREES):
         if name in probabilities:
-            ways[name] = (probabilities[name], grouping, 0.5)
+            ways[name] = (probabilities[name], chosen.grouping, 0.5)
     ways[EVERY_TIE] = (np.ones(len(network)), "cut", 0.5)
     return {name: group_people(network.ends, network.people, *way) for name, way in ways.items()}

@@ -76,7 +76,9 @@ def test_the_papers_method_uses_its_field_and_its_two_groupings(raw):
     result = run(raw, raw / "paper", "method=paper", "name=paper")
     assert result.metrics["model"]["name"] == "The paper's field"
     assert {row["grouping"] for row in result.metrics["validation"]["sweep"]} == {"cut", "infomap"}
-    assert unlabelled_f1(raw, result) > 0.7
+    assert (
+        unlabelled_f1(raw, result) > result.metrics["comparison"]["Same surname"]["Pair F1"]["high"]
+    )
 
 
 def test_scoring_shuffled_rows_gives_the_scores_of_training(raw, auto, tmp_path):

@@ -76,7 +76,7 @@ class FamiliesJob(Job):
         ends = {"person_a": PERSON, "person_b": PERSON}
         schemas = {
             "bookings": Schema(_BOOKINGS, is_log=True),
-            "ties": Schema(ends, others="features", may_be_empty=True),
+            "ties": Schema(ends, others="features"),
             "people": Schema(_PEOPLE, others="compared"),
         }
         return schemas | ({} if scoring else {"labels": Schema(_LABELS, one_of=_LABEL_FORMS)})

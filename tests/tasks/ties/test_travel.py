@@ -6,7 +6,12 @@ import pytest
 
 from wayfolk.errors import InputError
 from wayfolk.tasks.ties import travel
-from wayfolk.tasks.ties.bookings import extract_journeys, extract_legs, locate_seats
+from wayfolk.tasks.ties.bookings import (
+    extract_journeys,
+    extract_legs,
+    list_unknown_statuses,
+    locate_seats,
+)
 from wayfolk.tasks.ties.likeness import compare_ends, describe_people
 
 COLUMNS = ["booking_id", "person", "time", "status", "distance_km", "seat", "checkin_no"]
@@ -84,6 +89,11 @@ def test_days_off_follow_the_regions_holidays_and_working_week(day, region, is_o
 def test_seats_lie_a_real_distance_apart(seats, gap):
     one, two = locate_seats(pl.Series(seats)).to_numpy()
     assert np.linalg.norm(one - two) == pytest.approx(gap)
+
+
+def test_a_common_status_that_means_nothing_to_us_is_named():
+    bookings = pl.LazyFrame({"status": ["Flown", "OK", "Cancelled", "Z9", None] * 15 + ["rare"]})
+    assert list_unknown_statuses(bookings) == ["z9"]
 
 
 def test_a_booking_past_the_limit_is_refused():

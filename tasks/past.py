@@ -7,15 +7,15 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.storage.history import PastRun, list_runs
-from wayfolk.storage.stored import Parts
-from wayfolk.tasks.node import stored
+from wayfolk.storage.stored import Parts, Stored, store, write_parts
+from wayfolk.tasks.node import node, stored
 
 _PLAIN_TYPES = {"Boolean", "Date", "Float32", "Float64"}
 
 
 def find_past_run(name: str, as_of: date | None, folder: Path | None) -> PastRun:
     """The last run that fits, scoring before training."""
-    runs = [run for run in list_runs(name) if _find_table(run, "scores")]
+    runs = [run for run in list_runs(name) if any(file.stem == "scores" for file in run.row_files)]
     if not runs:
         raise InputError(f"No run of '{name}' has scores in the workspace. Try: wayfolk run JOB")
     fitting = [
@@ -31,12 +31,16 @@ def find_past_run(name: str, as_of: date | None, folder: Path | None) -> PastRun
     return max(reversed(fitting), key=lambda run: (run.record["kind"] == "score", run.ended))
 
 
-@stored
-def read_past_scores(past: PastRun) -> Parts:
+@node
+def read_past_scores(past: PastRun) -> Stored:
     """The run's `scores` and `ties`, with the types that they were written from."""
-    files = {name: _find_table(past, name) for name in ("scores", "ties")}
-    types = past.record["score_types"]
-    return {name: _scan(file, types) for name, file in files.items() if file}
+    files = [file for file in past.row_files if file.stem in ("scores", "ties")]
+
+    def build(folder: Path) -> None:
+        write_parts(folder, {file.stem: _scan(file, past.record["score_types"]) for file in files})
+
+    # Named as its sources, the files take this copy with them when they expire.
+    return store("derived", "read_past_scores", list(map(Stored, files)), build)
 
 
 @stored
@@ -49,10 +53,6 @@ def _is_in(run: PastRun, folder: Path) -> bool:
     """Whether `folder` is the run's own, its name, or its copy."""
     copy = run.record["out"] and Path(run.record["out"])
     return folder.name == run.folder.name or folder.resolve() in (run.folder, copy)
-
-
-def _find_table(run: PastRun, name: str) -> Path | None:
-    return next((file for file in run.row_files if file.stem == name), None)
 
 
 def _scan(file: Path, types: dict[str, str]) -> pl.LazyFrame:

@@ -18,7 +18,7 @@ def until(find, what):
     deadline = time.monotonic() + PATIENCE_S
     while not (found := find()):
         assert time.monotonic() < deadline, f"still waiting for {what}"
-        time.sleep(0.5)
+        time.sleep(1)
     return found
 
 

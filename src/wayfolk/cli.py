@@ -1,5 +1,7 @@
 """The `wayfolk` command. Each command imports what it needs only when it runs."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -24,6 +26,10 @@ app.command(models.models).sort_key = COMMANDS.index(serving.serve) + 0.5
 
 def main(arguments: list[str] | None = None) -> int:
     """Exit status: 0 done, 2 the user's input is at fault, 1 anything else."""
+    if arguments is None:
+        # Imports make millions of lasting objects; searching them for garbage takes a second.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=True)
         with start_console(), scrubbed("wayfolk"):

@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -58,6 +59,7 @@ def served(tmp_path_factory):
     jobs = {flow: write_small_example(flow, folder / flow) for flow in FLOWS}
     shutil.copy(folder / "families/passengers.csv", folder / f"families/passengers-{EARLIER}.csv")
     edit_job(jobs["families"], retrain_within_minutes)
+    edit_job(jobs["outbound"], lambda job: job.update(effort="quick"))
     environment, log = own_environment(folder), folder / "serve.log"
     with running(log, environment, "wayfolk", "serve", *jobs.values(), "--port", 0) as process:
         address = await_line(process, log, "Ctrl-C").split()[1]
@@ -102,6 +104,22 @@ def killed(served, notices):
         for process in [group := psutil.Process(runner.pid), *group.children(recursive=True)]:
             process.kill()
     return run
+
+
+@pytest.fixture(scope="module", autouse=True)
+def fired(served):
+    """The future of the first scheduled run. Once that has begun, the schedule is paused."""
+
+    def find():
+        runs = served.api.ask("/flow_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
+        return next((run for run in runs if run["auto_scheduled"] and run["start_time"]), None)
+
+    def pause_once_fired():
+        run = until(find, "the schedule to fire")
+        served.api.post(f"/deployments/{run['deployment_id']}/pause_deployment")
+        return run
+
+    return ThreadPoolExecutor().submit(pause_once_fired)
 
 
 def wayfolk(served, *arguments):
@@ -184,15 +202,12 @@ def test_in_the_browser_a_field_is_changed_and_the_run_completes_with_its_artifa
         page.get_by_text(str(out / "report.html"), exact=True).wait_for()
         page.get_by_role("cell", name="model version").wait_for()
     assert (out / "scores.csv").exists() and not elsewhere
+    drift = json.loads((out / "metrics.json").read_text())["drift"]
+    assert drift and not any(one["has_drifted"] for one in drift.values())
 
 
-def test_a_schedule_fires_waits_for_its_file_and_tests_the_new_model(served):
-    def find_fired():
-        runs = served.api.ask("/flow_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
-        return next((run for run in runs if run["auto_scheduled"] and run["start_time"]), None)
-
-    run = until(find_fired, "the schedule to fire")
-    served.api.post(f"/deployments/{run['deployment_id']}/pause_deployment")
+def test_a_schedule_fires_waits_for_its_file_and_tests_the_new_model(served, fired):
+    run = fired.result()
     due = datetime.fromisoformat(run["expected_start_time"]).astimezone(ZoneInfo(ZONE))
     day, folder = due.date() - timedelta(1), served.folder / "families"
     until(lambda: "Waiting for" in str(served.api.of_run("logs", run["id"])), "the run to wait")
@@ -234,6 +249,13 @@ def test_a_run_killed_with_its_runner_ends_as_crashed_and_notifies(served, kille
     )
     runs = served.api.ask("/flow_runs/filter", {})
     assert [run["id"] for run in runs if run["state_type"] == "CRASHED"] == [killed]
+
+
+def test_a_failure_notifies_with_its_message(served, notices):
+    state = {"type": "FAILED", "message": "calls.csv: no such file."}
+    run = served.api.start("score/doomed")
+    served.api.ask(f"/flow_runs/{run}/set_state", {"state": state, "force": True})
+    assert "ended as Failed.\ncalls.csv: no" in until(lambda: notices[1][1:], "a notice")[0]["text"]
 
 
 def test_ctrl_c_stops_cleanly(served):

@@ -15,6 +15,7 @@ from wayfolk.tasks.runs import Run
 
 ID_COLUMNS = ("person_id", "person_a", "person_b")
 REVEALED = ("scores", "ties")
+_NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
 _FORMULA = r"^[=+\-@\t\r]"
 _HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
 
@@ -45,8 +46,9 @@ def export_run(run: Run, folder: Path, out: Path, tables: dict[str, pl.LazyFrame
 
 def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
     """The tables with each person's id as the input spells it."""
-    ids = _read_spellings(run) if tables else pl.DataFrame()
     people = columns.by_name(ID_COLUMNS, require_all=False)
+    named = [column for rows in tables for column in rows.select(people).collect()]
+    ids = _read_spellings(run, pl.concat(named).unique()) if named else _NO_IDS
     return [rows.with_columns(people.replace(ids["pseudonym"], ids["id"])) for rows in tables]
 
 
@@ -55,13 +57,16 @@ def _as_text(cell: pl.Expr) -> pl.Expr:
     return pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell)
 
 
-def _read_spellings(run: Run) -> pl.DataFrame:
-    """Each pseudonym's first spelling, with the inputs that list people before the logs."""
+def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
+    """Each pseudonym's first spelling. Logs are read last, and only while someone is missing."""
     requests = list_requests(run.job, run.day, run.trained_on)
-    ids = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
+    found = [_NO_IDS]
     for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
         reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
-        for spellings in reader.spellings() if request.name != "opt_out" else ():
-            ids = pl.concat([ids, spellings.drop_nulls()])
-            ids = ids.unique("pseudonym", keep="first", maintain_order=True)
-    return ids
+        for ids in reader.spellings():
+            ids = ids.filter(pl.col("pseudonym").is_in(wanted.implode()))
+            found.append(ids.unique("pseudonym", keep="first"))
+            wanted = wanted.filter(~wanted.is_in(ids["pseudonym"].implode()))
+            if wanted.is_empty():
+                return pl.concat(found)
+    return pl.concat(found)

@@ -54,9 +54,8 @@ def match_columns(
 ) -> dict[str, list[int]]:
     """The positions, from 0, of each of our columns that the file has."""
     ignored = {fold_header(header) for header in source.ignore}
-    taken = {
-        fold_header(h) for o in source.columns for h in _mapped(source, o) if isinstance(h, str)
-    }
+    # A column that is only one part of an id, such as a birth date, keeps its own meaning too.
+    taken = {fold_header(h) for h in source.columns.values() if isinstance(h, str)}
     columns = {}
     for ours, column in schema.columns.items():
         if ours in source.columns:

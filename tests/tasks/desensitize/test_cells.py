@@ -36,6 +36,12 @@ def test_an_id_may_be_made_of_several_columns(tmp_path):
     assert rows["cell_id"].to_list() == ["1-23", "12-3", "1-23"]
 
 
+def test_a_birth_date_that_is_part_of_the_id_is_still_a_birth_date(tmp_path):
+    text, schema = "name,birth_date\nAnn,1990-05-17\n", Schema({"person_id": PERSON} | AGE)
+    rows, _ = read_text(tmp_path, text, schema, columns={"person_id": ["name", "birth_date"]})
+    assert rows.cast(str).rows() == [(pseudonym("ann-1990-05-17"), "1990-05-17")]
+
+
 def test_of_a_url_only_the_host_is_kept(tmp_path):
     cells = [
         "HTTPS://ann:pw@M.Booking.com:8443/u/ann?q=1",

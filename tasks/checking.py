@@ -1,5 +1,6 @@
 """Reading a job's inputs as a run would, only to say how they were understood."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import date
 from itertools import groupby
@@ -11,7 +12,7 @@ from wayfolk.tasks import quality
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.desensitize.writing import tally_facts
-from wayfolk.tasks.ingest.plan import plan_file
+from wayfolk.tasks.ingest.plan import Plan, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.runs import default_day
 
@@ -20,6 +21,7 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     """Lines for each input. An input that would stop a run raises its error after its lines."""
     excluded = pl.Series([], dtype=pl.String)
     requests = list_requests(job, as_of or default_day(job))
+    keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
     for name, group in groupby(requests, lambda request: request.name):
         files, spans = [], []
         for request in group:
@@ -27,37 +29,36 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
             for rows in reader:
                 times = pl.selectors.temporal()
                 spans += [rows.select(times.min()), rows.select(times.max())]
+                for ours in reader.plan.columns:
+                    if request.schema.columns[ours].kind == "key":
+                        keys[name, ours].append(rows[ours].value_counts())
                 if name == "opt_out":
                     excluded = pl.concat([excluded, rows["person_id"]])
             files.append(quality.FileRead(request, reader.plan, tally_facts(reader.tally)))
         assessed = quality.assess_input(files)
-        used = quality.drop_repeats(files)
-        yield f"{name}: {', '.join(assessed['files'][:3])}" + (
-            f" ({len(files)} files)" * (len(files) > 3)
-        )
-        yield from (f"  {line}" for line in _describe_input(used or files, assessed, spans))
+        yield f"{name}: {quality.name_files(files)}"
+        described = _describe_input(quality.drop_repeats(files) or files, assessed, spans)
+        yield from (f"  {line}" for line in described)
         quality.refuse_unusable(job, files, assessed)
+    yield from _describe_unknown_keys(job, keys)
     yield "The inputs can be read."
+
+
+def _describe_unknown_keys(
+    job: Job, keys: dict[tuple[str, str], list[pl.DataFrame]]
+) -> Iterator[str]:
+    for (name, ours), counts in keys.items():
+        listing = job.schemas(scoring=False)[name].columns[ours].listed_in
+        if listing and (listing, ours) in keys:
+            unknown = pl.concat(counts).join(pl.concat(keys[listing, ours]), ours, "anti")
+            if rows := unknown["count"].sum():
+                yield f"{name}: {rows:,} rows have a {ours} that is not in {listing}"
 
 
 def _describe_input(
     files: list[quality.FileRead], assessed: dict, spans: list[pl.DataFrame]
 ) -> Iterator[str]:
-    plan = files[0].plan
-    layout = plan.layout
-    if layout.survey.format == "text":
-        yield f"read as: {layout.survey.encoding} text, separator {layout.separator!r}, decimal {plan.decimal!r}"
-    else:
-        yield f"read as: {layout.survey.format}" + (
-            f", sheet {layout.sheet}" if layout.sheet else ""
-        )
-    for ours, positions in plan.columns.items():
-        theirs = " + ".join(
-            layout.header[k] if layout.header else f"column {k + 1}" for k in positions
-        )
-        yield f"{ours} <- {theirs}" + (
-            f" ({plan.time_formats[ours]})" if ours in plan.time_formats else ""
-        )
+    yield from _describe_plan(files[0].plan)
     if files[0].is_numbered:
         yield "person_id <- the row's number"
     types = quality.type_other_columns(files, None)
@@ -67,12 +68,27 @@ def _describe_input(
     yield from (f"dropped: {header} ({why})" for header, why in assessed["dropped_columns"].items())
     for column in pl.concat(spans, how="diagonal") if spans else ():
         yield f"{column.name} runs from {column.min()!s} to {column.max()!s}"
-    yield f"rows: {assessed['rows_kept']:,} kept of {assessed['rows_read']:,}, {assessed['rows_opted_out']:,} opted out"
-    for entry in assessed["rejected_lines"][:20]:
-        lines = ", ".join(map(str, entry["lines"][:5]))
-        yield f"rejected: {entry['rule']} ({assessed['rejected'][entry['rule']]:,} rows; {entry['file']}, line {lines})"
-    yield from (f"in {count:,} rows {note}" for note, count in assessed["notes"].items())
-    yield from (
-        f"{name} repeats another file, and is skipped" for name in assessed["repeated_files"]
+    yield "rows: {rows_kept:,} kept of {rows_read:,}, {rows_opted_out:,} opted out".format(
+        **assessed
     )
+    yield from (
+        f"rejected: {count:,} rows: {rule}"
+        for rule, count in quality.locate_rejections(assessed).items()
+    )
+    notes = assessed["notes"] | quality.count_words_among_numbers(files, types)
+    yield from (f"in {count:,} rows {note}" for note, count in notes.items())
+    yield from (f"{name} repeats another file" for name in assessed["repeated_files"])
     yield f"content: {sum(int(file.facts['content'], 16) for file in files) % 2**64:016x}"
+
+
+def _describe_plan(plan: Plan) -> Iterator[str]:
+    layout = plan.layout
+    if layout.survey.format == "text":
+        marks = f"separator {layout.separator!r}, decimal {plan.decimal!r}"
+        yield f"read as: {layout.survey.encoding} text, {marks}"
+    else:
+        yield f"read as: {layout.survey.format} {layout.sheet or ''}".strip()
+    for ours, positions in plan.columns.items():
+        theirs = " + ".join(layout.name_column(position) for position in positions)
+        spelling = f" ({plan.time_formats[ours]})" if ours in plan.time_formats else ""
+        yield f"{ours} <- {theirs}{spelling}"

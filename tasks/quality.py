@@ -7,7 +7,7 @@ from typing import Any
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.schemas import fold_header
-from wayfolk.storage.tables import ColumnType
+from wayfolk.storage.tables import ColumnType, name_source
 from wayfolk.tasks.ingest import identifying
 from wayfolk.tasks.ingest.plan import Plan, Request
 
@@ -70,15 +70,23 @@ def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: fl
         )
 
 
-def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) -> None:
-    """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
-    request = files[0].request
-    source = request.path.name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-    first_lines = {entry["rule"]: entry for entry in reversed(quality["rejected_lines"])}
-    rejected = {
-        f"{rule} (first: {first_lines[rule]['file']}, line {first_lines[rule]['lines'][0]})": count
+def name_files(files: list[FileRead]) -> str:
+    """An input's files, for messages."""
+    return name_source([file.request.path for file in files])
+
+
+def locate_rejections(quality: dict[str, Any]) -> dict[str, int]:
+    """The count for each rule, with the place where it first struck."""
+    firsts = {entry["rule"]: entry for entry in reversed(quality["rejected_lines"])}
+    return {
+        f"{rule} (first: {firsts[rule]['file']}, line {firsts[rule]['lines'][0]})": count
         for rule, count in quality["rejected"].items()
     }
+
+
+def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) -> None:
+    """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
+    request, source, rejected = files[0].request, name_files(files), locate_rejections(quality)
     # Skipping one line of an opt-out list would score a person who said no.
     limit = 0 if request.name == "opt_out" and _hides_people(quality) else job.max_rejected
     limit_rejections(source, quality["rows_read"], rejected, limit)

@@ -5,10 +5,11 @@ import tempfile
 
 import pytest
 from hypothesis import settings
+from small_examples import KEY
 
 from wayfolk.commands.embedded import embedded_server
 
-os.environ["WAYFOLK_KEY"] = "a key for the tests alone, which guards nothing"
+os.environ["WAYFOLK_KEY"] = KEY
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")

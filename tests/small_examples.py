@@ -5,6 +5,7 @@ from polars.testing import assert_frame_equal
 
 from wayfolk.examples.writing import write_job
 
+KEY = "a key for the tests alone, which guards nothing"
 PEOPLE = 300
 SIZES = {
     "outbound": {"people": PEOPLE},
@@ -20,10 +21,8 @@ def write_small_example(flow, folder):
     return write_job(flow, folder, seed=0, **SIZES[flow])
 
 
-def assert_same_scores(left, right):
-    """Two scores.csv files agree to 1e-6, whichever model version made them."""
-    frames = [
-        pl.read_csv(path, infer_schema_length=None).drop("model_version") for path in (left, right)
-    ]
+def assert_same_scores(left, right, ignoring="model_version"):
+    """Two scores.csv files agree to 1e-6."""
+    frames = [pl.read_csv(path, infer_schema_length=None).drop(ignoring) for path in (left, right)]
     assert not frames[0].is_empty()
     assert_frame_equal(*frames, rel_tol=0, abs_tol=1e-6)

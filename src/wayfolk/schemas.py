@@ -33,6 +33,7 @@ class Column:
     bounds: tuple[float, float] | None = None
     aliases: tuple[str, ...] = ()  # other headers that need no mapping
     stored_as: str | None = None  # unless the file has that column too
+    listed_in: str | None = None  # the input whose column of this name lists the known values
 
 
 def optional(kind: Kind, *aliases: str, lenient: bool = False) -> Column:

@@ -65,7 +65,7 @@ def plan_file(request: Request) -> Plan:
     texts = {k: find_distinct([column[:50_000]]).values[0] for k, column in sample.columns.items()}
     plan = replace(
         plan,
-        keeps_na=[k for k in texts if holds_country_codes(_header(layout, k), texts[k])],
+        keeps_na=[k for k in texts if holds_country_codes(layout.name_column(k), texts[k])],
         decimal=source.decimal or _find_decimal_mark(request, plan, texts),
         time_formats={
             ours: _find_time_format(request, plan, ours, sample)
@@ -76,15 +76,11 @@ def plan_file(request: Request) -> Plan:
     return _drop_dangers(request, plan, sample)
 
 
-def _header(layout: Layout, position: int) -> str:
-    return (layout.header and layout.header[position]) or f"column_{position + 1}"
-
-
 def _find_others(request: Request, plan: Plan) -> dict[str, int]:
     if request.schema.others == "ignored":
         return {}
     path, layout = request.path, plan.layout
-    headers = {k: _header(layout, k) for k in range(layout.width)}
+    headers = {k: layout.name_column(k) for k in range(layout.width)}
     ignored = {fold_header(header): header for header in request.source.ignore}
     unknown = ignored.keys() - set(map(fold_header, headers.values()))
     if unknown and request.trained_on is None:
@@ -116,7 +112,7 @@ def _find_decimal_mark(request: Request, plan: Plan, texts: dict[int, pl.Series]
         for ours, found in plan.columns.items()
         if request.schema.columns[ours].kind in ("number", "longitude", "latitude", "text")
     ]
-    columns = {_header(plan.layout, k): texts[k].head(SAMPLE_VALUES) for k in positions}
+    columns = {plan.layout.name_column(k): texts[k].head(SAMPLE_VALUES) for k in positions}
     return find_decimal_mark(request.path, columns, plan.layout.separator)
 
 

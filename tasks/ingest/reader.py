@@ -36,6 +36,10 @@ class Layout:
     sheet: str | None = None
     query: Query | None = None
 
+    def name_column(self, position: int) -> str:
+        """The header at a position from 0, or `column_1` and so on where there is none."""
+        return (self.header and self.header[position]) or f"column_{position + 1}"
+
 
 @dataclass
 class Batch:

@@ -83,7 +83,7 @@ class MobilityInputs(Inputs):
 
     def mobility_schemas(self) -> dict[str, Schema]:
         """The columns of `signalling` and `cells`."""
-        cell = Column("key", required=False)
+        cell = Column("key", required=False, listed_in="cells")
         position = position_columns(required=False, nullable=self.cells is not None)
         return {
             "signalling": Schema(

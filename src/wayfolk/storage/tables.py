@@ -1,6 +1,7 @@
 """References to the pseudonymised inputs of a run, whole or in shards of people."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -33,8 +34,7 @@ class Table:
     @property
     def source(self) -> str:
         """The file's name, for messages."""
-        more = f" and {len(self.files) - 1} more" if len(self.files) > 1 else ""
-        return self.files[0].name + more if self.files else self.name
+        return name_source(self.files) if self.files else self.name
 
     @property
     def columns(self) -> list[str]:
@@ -83,6 +83,11 @@ class Table:
 
 
 _WHOLE = (0, PREFIXES)
+
+
+def name_source(files: Sequence[Path]) -> str:
+    """Such as `calls-01.csv and 29 more`."""
+    return files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
 
 
 def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:

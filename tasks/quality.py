@@ -112,16 +112,7 @@ def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
         for name in job.inputs.given()
         if name != request.name and (name == "opt_out" or schemas[name].people_columns)
     ]
-    ids = [
-        h
-        for h, why in file.plan.dropped.items()
-        if why == identifying.ID_LIKE or "ids" in why or "phone" in why
-    ]
-    ids += [
-        h
-        for h, why in file.plan.dropped.items()
-        if why == identifying.NEARLY_UNIQUE and "id" in h.lower()
-    ]
+    ids = [h for h, why in file.plan.dropped.items() if identifying.may_be_person_id(h, why)]
     if ids:
         reason = f"'{ids[0]}' looks like one (list it in `ignore` if it is not)"
     elif about_people:

@@ -37,7 +37,9 @@ def test_the_wheel_holds_every_file_under_the_one_name(wheel):
 
 def test_the_wheel_runs_a_demo_from_another_folder(wheel, tmp_path):
     wheel.extractall(tmp_path / "site")
-    code = "import sys, wayfolk.cli as cli; assert '/site/' in cli.__file__; sys.exit(cli.main(['demo', 'families']))"
+    code = (
+        "import wayfolk.cli as c; assert '/site/' in c.__file__; exit(c.main(['demo', 'families']))"
+    )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
     assert (tmp_path / "wayfolk-demo/families/report.html").stat().st_size > 10_000

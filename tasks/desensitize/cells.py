@@ -60,7 +60,7 @@ def read_cells(cells: Cells) -> pl.DataFrame:
 
 
 def read_other_cells(values: pl.Series, decimal: str, is_numeric: bool, hide: bool) -> pl.Series:
-    """Text or plainly spelt numbers, with no stray identifier. With `hide`, text is pseudonymised."""
+    """Text or plainly spelt numbers, with no stray identifier. `hide` pseudonymises text."""
     values = plain_numbers(values, decimal).str.replace(r"^(-?\d+)\.0+$", "${1}")
     is_number = values.cast(pl.Float64, strict=False).is_not_null()
     is_amount = is_number & (is_numeric | (values.str.len_bytes() < 7))

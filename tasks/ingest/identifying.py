@@ -13,25 +13,42 @@ URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\
 IDENTIFIER = rf"{EMAIL}|(\d[ ()-]{{0,2}}){{9,}}|\d{{7}}|://"
 DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
 
+PHONES = "holds phone numbers"
+IDS = "holds phone numbers or other ids"
 ID_LIKE = "looks like an id"
 NEARLY_UNIQUE = "nearly every value differs, as in an id or free text"
 SENSITIVE = "tells of health, religion or ethnicity"
 
-_WHOSE = r"((first|last|full|given|family|middle|maiden|nick|sur|user|customer|client|contact|subscriber|passenger|holder|account|owner|guest|member|home|work|billing|postal|street|alt|other|primary|secondary|emergency|spouse) ?)*"
+_WHOSE = (
+    r"((first|last|full|given|family|middle|maiden|nick|sur|user|customer|client|contact"
+    r"|subscriber|passenger|holder|account|owner|guest|member|home|work|billing|postal|street"
+    r"|alt|other|primary|secondary|emergency|spouse) ?)*"
+)
+_NUMBER = r"( ?(no|nr|num|number))?( ?\d)?"
 _HEADERS = {
     "holds names": rf"{_WHOSE}names?|姓名|名字|户名",
-    "holds phone numbers": rf"{_WHOSE}(tel|(tele|cell|mobile)? ?phone|mobile|msisdn)( ?(no|nr|num|number))?( ?\d)?|.*(手机号|电话)(号?码)?",
+    PHONES: (
+        rf"{_WHOSE}(tel|(tele|cell|mobile)? ?phone|mobile|msisdn){_NUMBER}|.*(手机号|电话)(号?码)?"
+    ),
     "holds e-mail addresses": rf"{_WHOSE}e? ?mail( address)?|邮箱",
     "holds addresses": rf"{_WHOSE}(ip )?(address|street)( line)?( ?\d)?|地址|住址",
-    "holds ids of people or devices": r"(.* )?(imsi|imei|iccid|iban|ssn|passport|national id|id card|card number)( ?(no|nr|num|number))?|.*身份证.*",
+    IDS: (
+        rf"(.* )?(imsi|imei|iccid|iban|ssn|passport|national id|id card|card number){_NUMBER}"
+        r"|.*身份证.*"
+    ),
 }
 _VALUES = {
     "holds e-mail addresses": EMAIL,
-    "holds phone numbers": r"^(\+|00|\()\d[\d ()./-]{6,}\d$|^0?\d{2,5}[ -]\d{3,4}[ -]\d{4}$|^0\d{2,4}[ -]?\d{6,8}$",
-    "holds ids of people or devices": r"^\d{17}[xX]$|^\d{3}-\d\d-\d{4}$|^[A-Z]{1,2} ?\d{6,9} ?[A-Z]?$",
+    PHONES: (
+        r"^(\+|00|\()\d[\d ()./-]{6,}\d$|^0?\d{2,5}[ -]\d{3,4}[ -]\d{4}$|^0\d{2,4}[ -]?\d{6,8}$"
+    ),
+    IDS: r"^\d{17}[xX]$|^\d{3}-\d\d-\d{4}$|^[A-Z]{1,2} ?\d{6,9} ?[A-Z]?$",
     "holds addresses": r"^(\d{1,3}\.){3}\d{1,3}$",
 }
-_ID_WORD = r"(.* )?(id|uid|uuid|guid|key|no|nr|number|code|index|ref)|.*(user|customer|person)id|.*(编号|号码)"
+_ID_WORD = (
+    r"(.* )?(id|uid|uuid|guid|key|no|nr|number|code|index|ref)"
+    r"|.*(user|customer|person)id|.*(编号|号码)"
+)
 _PERSON_WORD = r"(.* )?(name|customer|client|contact|subscriber|passenger|holder|owner|guest|user)"
 
 
@@ -53,12 +70,17 @@ def find_danger(
     return _find_unique(words, values, int(counts.sum())) if len(values) else None
 
 
+def may_be_person_id(header: str, danger: str) -> bool:
+    """Whether a dropped column could be the table's own id."""
+    return danger in (PHONES, IDS, ID_LIKE) or (danger == NEARLY_UNIQUE and "id" in header.lower())
+
+
 def _find_unique(words: str, values: pl.Series, rows: int) -> str | None:
     digits = values.str.extract(r"^(\d+)(?:\.0)?$").drop_nulls()
     lengths = digits.str.len_bytes().filter(digits.str.len_bytes() >= 9)
     # Amounts vary in length; phone numbers and national ids do not.
     if len(lengths) and lengths.unique_counts().sort()[-1] > 0.9 * len(values):
-        return "holds phone numbers or ids"
+        return IDS
     is_number = values.cast(pl.Float64, strict=False).count() > len(values) / 2
     is_whole = len(digits) == len(values)
     is_varied = len(values) > rows / 2

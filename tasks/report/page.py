@@ -77,5 +77,8 @@ def describe_inputs(inputs: dict[str, Any]) -> Section:
         }
         for name, held in inputs.items()
     ]
-    text = "Identifiers were replaced by pseudonyms as each file was read. quality.json gives the file, line and rule of rejected rows."
+    text = (
+        "Identifiers were replaced by pseudonyms as each file was read. "
+        "quality.json gives the file, line and rule of rejected rows."
+    )
     return section("The data that was read", text, table(rows))

@@ -96,7 +96,8 @@ def _require_columns(
         if ours not in found and column.required and not _may_be_numbered(ours, source, schema)
     ]
     if schema.one_of and not any(found.issuperset(names) for names in schema.one_of):
-        missing += min(([n for n in names if n not in found] for names in schema.one_of), key=len)
+        lacking = [[name for name in names if name not in found] for names in schema.one_of]
+        missing += sorted(lacking, key=len)[0]
     # A mapped column that is absent is a mistake, unless it is an outcome not yet known.
     missing += [o for o in source.columns if o in schema.columns and o not in found]
     if not missing:

@@ -51,8 +51,8 @@ def survey_file(path: Path, encoding: str | None) -> Survey:
             _check_limits(path, size, block)
             content.update(block)
             codes = np.frombuffer(block, np.uint8)
-            lines += np.count_nonzero(codes == ord("\n"))
-            quotes += np.count_nonzero(codes == ord('"')) if b'"' in block else 0
+            lines += int(np.count_nonzero(codes == ord("\n")))
+            quotes += int(np.count_nonzero(codes == ord('"'))) if b'"' in block else 0
             if not telling and (not block.isascii() or b"\0" in block[:100]):
                 telling = _telling_bytes(block, is_first=size == len(block))
     encoding = encoding or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
@@ -61,7 +61,7 @@ def survey_file(path: Path, encoding: str | None) -> Survey:
             f"{path.name}: not text, Excel or Parquet. Export it as one of those; "
             "if it is text, name its `encoding` in the job."
         )
-    return Survey("text", content.hexdigest(), encoding, int(lines), bool(quotes % 2))
+    return Survey("text", content.hexdigest(), encoding, lines, bool(quotes % 2))
 
 
 @contextmanager

@@ -70,6 +70,8 @@ class CalibratedBlend(PropensityClassifier):
     folds' models together are the model.
     """
 
+    members_: list[Member]
+
     def __init__(
         self,
         recipes: dict[str, Recipe] | None = None,

@@ -51,7 +51,7 @@ def search_box(
         nearest = min(nearest, bits[row])
     if (np.int64(nearest) << 32) + first < heap[0]:
         for row in range(BOX_ROWS):
-            key = (np.int64(bits[row]) << 32) + first + row
+            key = (int(np.int64(bits[row])) << 32) + first + row
             if key < heap[0]:
                 replace_largest(heap, key)
 
@@ -72,7 +72,7 @@ def find_nearest(
                 step = max(lows[column, box] - value, value - highs[column, box], np.float32(0))
                 bounds[box] += step * step
         bits = bounds.view(np.int32)
-        home = bits.argmin()
+        home = int(bits.argmin())
         # Boxes near in the tree's order are near in space, and an early good guess skips the most.
         for turn in range(2 * len(boxes)):
             box = home ^ turn

@@ -101,7 +101,8 @@ class ThreeLevelStack(PropensityClassifier):
             lambda split: PaperColumns(*columns).fit(take_rows(matrix, split[0]), labels[split[0]]),
             splits,
         )
-        self.preparation_, self.levels_ = preparations[-1], []
+        self.preparation_ = preparations[-1]
+        self.levels_: list[list[Any]] = []
         views = [preparation.transform(matrix) for preparation in preparations]
         first = self._fit_level(views, labels, splits)
         second = self._fit_level([beside(view, harden(first)) for view in views], labels, splits)

@@ -51,7 +51,7 @@ def _describe_home_numbers(region: str) -> tuple[str, int]:
     is_first = phonenumbers.region_code_for_country_code(code) == region
     if plan is None or plan.national_prefix_transform_rule or not is_first:
         return "", code
-    kinds = [kind and kind.national_number_pattern for kind in (plan.mobile, plan.fixed_line)]
+    kinds = [kind.national_number_pattern for kind in (plan.mobile, plan.fixed_line) if kind]
     valid = "|".join(filter(None, kinds))
     prefix = rf"(?:\+|{plan.international_prefix})?{code}|{plan.national_prefix or ''}"
     return f"(?-u)^(?:{prefix})??({valid})$", code
@@ -69,7 +69,7 @@ def _parse(digits: str, region: str) -> tuple[str, str | None]:
             continue
         country = phonenumbers.region_code_for_number(number)
         is_dialled_abroad = spelling == digits and country not in (region, None)
-        if is_dialled_abroad or phonenumbers.is_valid_number_for_region(number, country):
+        if is_dialled_abroad or phonenumbers.is_valid_number_for_region(number, country or ""):
             return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164), country
     home = phonenumbers.country_code_for_region(region)
     return digits.removeprefix(f"+{home}").removeprefix(f"00{home}"), None

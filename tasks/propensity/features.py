@@ -81,9 +81,8 @@ def _list_people(
         rows = pl.concat(seen).unique().with_columns(_time=_NO_TIME).collect()
     if "labels" in shard and not plan.has_trips:
         labels = shard["labels"].scan().select("person_id", _label="label").unique().collect()
-        how = "full" if plan.features else "left"
         rows = rows.drop("_label", strict=False).join(
-            labels, on="person_id", how=how, coalesce=True
+            labels, on="person_id", how="full" if plan.features else "left", coalesce=True
         )
     age = pl.col("_age") if "_age" in rows else pl.lit(None, pl.Float64)
     return rows.with_columns(

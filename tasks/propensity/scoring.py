@@ -26,14 +26,14 @@ WATCHED = 12
 def score_shard(shard: Stored, model: Stored) -> Parts:
     """Each person's `score`, or a `note` on why they have none. A training row's is out-of-fold."""
     is_filtered = model.value("model/decision")["candidates_only"]
-    note = pl.when("_is_minor").then(pl.lit(UNDER_AGE))
-    note = note.when(is_filtered & ~pl.col("_is_candidate")).then(pl.lit(NOT_A_CANDIDATE))
+    minor = pl.when("_is_minor").then(pl.lit(UNDER_AGE))
+    note = minor.when(is_filtered & ~pl.col("_is_candidate")).then(pl.lit(NOT_A_CANDIDATE))
     keys = ["person_id", "_fingerprint"]
     trained = model.scan("people/trained").sort("_time").unique(keys, keep="last")
     if Plan.read(model, "model/plan").has_trips:
         trained = trained.clear()  # today's row is about another horizon, which nothing has seen
-    rows = shard.scan("rows").filter("_is_scored").with_columns(_note=note)
-    rows = rows.join(trained.select(*keys, _score="score"), on=keys, how="left").collect()
+    latest = shard.scan("rows").filter("_is_scored").with_columns(_note=note)
+    rows = latest.join(trained.select(*keys, _score="score"), on=keys, how="left").collect()
     is_new = rows["_score"].is_null() & rows["_note"].is_null()
     chances = model.estimator("model/estimator").predict_proba(rows.filter(is_new))[:, 1]
     rows = rows.with_columns(rows["_score"].clone().scatter(is_new.arg_true(), chances))

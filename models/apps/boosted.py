@@ -76,7 +76,7 @@ class BoostedEmbeddingClassifier(Candidate):
             self.seed,
             objective="multiclass",
             num_class=labels.sizes[target],
-            learning_rate=0.06,
+            learning_rate=float(np.clip(np.sqrt(len(rows)) / 1000, 0.06, 0.15)),
             num_leaves=int(np.clip(np.sqrt(len(rows)) / 10, 4, 31)),
             min_data_in_leaf=int(np.sqrt(len(rows))),
             feature_fraction=0.3,

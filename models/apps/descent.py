@@ -24,7 +24,7 @@ def run_epoch(
     _descend(starts, columns, rows.data, positive, bias, weights, factors, rate, decay, lanes)
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 def _descend(
     starts: np.ndarray,
     columns: np.ndarray,

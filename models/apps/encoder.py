@@ -119,18 +119,18 @@ class AppEncoder(BaseEstimator):
         return scale(weights, 1 / lengths), lengths
 
     def _add_categories(self, people: pl.DataFrame, counts: AppCounts) -> pl.DataFrame:
-        measures = {"apps": True, "launches": self.has_launches_, "seconds": self.has_seconds_}
-        frames = [
-            pl.from_numpy(
-                (matrix @ self.membership_).toarray(),
-                schema=[f"{ACTIVITY}{measure} in {category}" for category in self.categories_],
-                orient="row",
-            )
-            for matrix, (measure, is_known) in zip(counts, measures.items(), strict=True)
-            if is_known and self.categories_
-        ]
-        columns = [column for frame in frames for column in frame]
-        return people.with_columns(columns)
+        apps, launches, seconds = ((matrix @ self.membership_).toarray() for matrix in counts)
+        measures = {"apps": apps}
+        if self.has_launches_:
+            measures["launches"] = launches
+        if self.has_seconds_:
+            measures["seconds"] = seconds
+            measures["seconds a launch"] = seconds / np.where(seconds > 0, launches, np.nan)
+        return people.with_columns(
+            pl.Series(f"{ACTIVITY}{measure} in {category}", values[:, position])
+            for measure, values in measures.items()
+            for position, category in enumerate(self.categories_)
+        )
 
 
 class ColumnScaler(BaseEstimator):

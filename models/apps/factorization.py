@@ -10,12 +10,14 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+DIVERGED = 1e6  # a factor this large means that the learning rate is too high for the inputs
+
 
 class FactorizationMachine(ClassifierMixin, BaseEstimator):
     """logit = b + Σ wᵢxᵢ + Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ, fitted by SGD on cross-entropy.
 
     Rows stay sparse. Given `validation`, training stops after `patience` epochs that do not lower
-    its loss, and keeps the best epoch.
+    its loss, and keeps the best epoch. It stops too if it diverges.
     """
 
     def __init__(
@@ -74,9 +76,11 @@ class FactorizationMachine(ClassifierMixin, BaseEstimator):
         from wayfolk.models.apps.descent import run_epoch
 
         state = self.bias_, self.weights_, self.factors_
-        lowest, best, self.epochs_ = np.inf, state, 0
+        lowest, best, self.epochs_ = np.inf, tuple(map(np.copy, state)), 0
         for epoch in range(1, self.epochs + 1):
             run_epoch(rows, positive, *state, self.learning_rate, self.penalty)
+            if not np.abs(self.factors_).max() < DIVERGED:
+                break
             loss = -epoch if validation is None else self._loss(*validation)
             if loss < lowest:
                 lowest, best, self.epochs_ = loss, tuple(map(np.copy, state)), epoch

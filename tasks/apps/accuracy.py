@@ -70,9 +70,7 @@ def count_confusion(
 def bin_calibration(codes: np.ndarray, chances: np.ndarray) -> list[dict[str, float]]:
     """In bins of equal size: the probability of the likeliest class, and how often it was right."""
     sureness, is_right = chances.max(axis=1), chances.argmax(axis=1) == codes
-    bins = np.array_split(
-        np.argsort(sureness, kind="stable"), np.clip(len(codes) // (2 * MIN_GROUP), 1, 10)
-    )
+    bins = np.array_split(np.argsort(sureness, kind="stable"), np.clip(len(codes) // 100, 2, 10))
     return [
         {"Stated chance": sureness[rows].mean(), "Share right": is_right[rows].mean()}
         for rows in bins
@@ -89,7 +87,7 @@ def evaluate(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
     measured, sections = {}, []
     for target, classes in labels.classes.items():
         known, codes = labels.known(target)
-        if len(codes) < MIN_GROUP:
+        if len(codes) < 2 * MIN_GROUP:
             continue
         models = {name: part[target][known] for name, part in parts.items() if target in part}
         measured[target] = measure(codes, models, lesson.seed)
@@ -103,7 +101,7 @@ def evaluate(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
     )
     summary = blocks.table([_summarise(name, result) for name, result in measured.items()])
     return {
-        "headline": " ".join(_judge(name, result) for name, result in targets.items()),
+        "headline": _judge(targets),
         "figures": [_figure(name, result) for name, result in list(targets.items())[:4]],
         "alerts": [alert for name, result in targets.items() for alert in _warn(name, result)],
         "metrics": {"targets": measured},
@@ -117,10 +115,23 @@ def _values(result: dict[str, Any], metric: str) -> tuple[float, float]:
     return next(iter(comparison.values()))[metric]["value"], comparison[PRIOR][metric]["value"]
 
 
-def _judge(target: str, result: dict[str, Any]) -> str:
-    ours, prior = _values(result, LOG_LOSS)
-    verdict = evaluation.verdict(result["comparison"], LOG_LOSS, [PRIOR, LOGISTIC], False)
-    return f"For {target}, log loss is {ours:.3f} against the prior's {prior:.3f}. {verdict}"
+def _judge(results: dict[str, dict[str, Any]]) -> str:
+    """One sentence on every target's log loss, against the better of the two baselines."""
+    standings: dict[str, list[str]] = {}
+    for target, result in results.items():
+        losses = [result["comparison"][name][LOG_LOSS] for name in (PRIOR, LOGISTIC)]
+        best, ours = min(losses, key=lambda loss: loss["value"]), _values(result, LOG_LOSS)[0]
+        standing = "is within noise of"
+        if best["gap_high"] < 0 or best["gap_low"] > 0:
+            standing = "beats" if best["gap_high"] < 0 else "loses to"
+        standings.setdefault(standing, []).append(
+            f"{target} ({ours:.3f} against {best['value']:.3f})"
+        )
+    clauses = [
+        f"{standing} the best simple baseline on {', '.join(targets)}"
+        for standing, targets in standings.items()
+    ]
+    return f"By held-out log loss, where lower is better, the model {'; it '.join(clauses)}."
 
 
 def _figure(target: str, result: dict[str, Any]) -> blocks.Block:
@@ -169,10 +180,18 @@ def _show(
         f"On the diagonal, stated chances come true. Cells of under {MIN_GROUP} people are blank.",
         tabulate_models(result, rivals, "Against other models"),
         tabulate_models(result, names[:1] + ablated, "Leaving features out") if ablated else None,
-        charts.heatmap("Confusion", confusion, "Predicted", "True", "People")
-        if confusion
-        else None,
+        _draw_confusion(confusion, classes),
         charts.line_chart(
             "Calibration", calibration, "Stated chance", "Share right", diagonal=True
         ),
     )
+
+
+def _draw_confusion(cells: list[dict[str, Any]], classes: list[str]) -> blocks.Block | None:
+    if not cells:
+        return None
+    chart = charts.heatmap("Confusion", cells, "Predicted", "True", "People")
+    chart["spec"] |= {"width": 300, "height": max(220, 13 * len(classes))}
+    for axis in "xy":
+        chart["spec"]["encoding"][axis]["scale"] = {"domain": classes}
+    return chart

@@ -2,7 +2,6 @@
 
 import polars as pl
 
-from wayfolk.errors import InputError
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.sensitive import is_sensitive
 from wayfolk.storage.stored import Parts, Stored
@@ -137,16 +136,8 @@ def has_apps() -> pl.Expr:
 
 
 def _read_sessions(survey: Stored | None, filters: Stored) -> pl.DataFrame:
-    rules = filters.value("model/filters")
-    if rules["has_usage"] and survey is None:
-        raise InputError("The model was trained on [inputs.usage], so scoring needs it too.")
-    if survey is None or not rules["has_usage"]:
+    if survey is None or not filters.value("model/filters")["has_usage"]:
         return NO_SESSIONS
-    if rules["has_durations"] and not filters.value("has_durations"):
-        raise InputError(
-            "usage: the model was trained on sessions with lengths, and these have none.\n"
-            'Name the column in the job file:  [inputs.usage]  columns.end = "..."'
-        )
     return survey.frame("sessions").filter(~pl.col("day").is_in(filters.value("impossible_days")))
 
 

@@ -57,24 +57,24 @@ def judge_cotraining(training: Stored, fits: list[Stored], lesson: Lesson) -> Pa
     views = VIEW_NAMES[model.encoder_.views_.kind_]
     after = parts[MODEL] if lesson.method == "paper" else parts.get(COTRAINED, parts[LABELS_ONLY])
     stages = {"Co-trained": after, "Both, labels only": parts[LABELS_ONLY]}
-    stages |= {name: parts[view] for name, view in zip(views, VIEWS, strict=True)}
+    stages |= {name: parts[view] for name, view in zip(views[::-1], VIEWS[::-1], strict=True)}
     results = {
         target: _compare(stages, target, *labels[rows].known(target)) for target in labels.codes
     }
     agreement = [
-        {"target": target, "Round": step + 1, "Agreement": share}
+        {"target": target, "Round": step + 1, "Agreement": np.mean(shares[: step + 1][-10:])}
         for target, shares in networks.agreement_.items()
-        for step, share in enumerate(shares)
+        for step in range(len(shares))
     ]
     text = (
-        f"Held-out log loss of the networks. The first view is {views[0].lower()}, the second "
-        f"{views[1].lower()}. No test person got a pseudo-label in their own fold, and their "
-        f"labels were not read. {_SHARED_STEPS[lesson.method]}"
+        "Held-out log loss of the networks on each view alone, on both, and after co-training. "
+        "No test person got a pseudo-label in their own fold, and their labels were not read. "
+        + _SHARED_STEPS[lesson.method]
     )
     shown = [
         blocks.table([{"Target": target} | result for target, result in results.items()]),
         charts.line_chart(
-            "Agreement between the views, in each round's batch",
+            "Agreement between the views, as a mean of ten rounds",
             agreement,
             "Round",
             "Agreement",

@@ -4,6 +4,7 @@ from datetime import date
 
 import polars as pl
 
+from wayfolk.errors import InputError
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table
 from wayfolk.tasks.node import stored
@@ -85,6 +86,9 @@ def survey_sessions(usage: Table, as_of: date | None) -> Parts:
 @stored
 def choose_filters(surveys: list[Stored], method: str, model: Stored | None) -> Parts:
     """Decide which sessions are dropped. A stored `model` keeps the choices of its training."""
+    trained = model.value("model/filters") if model else None
+    if trained and trained["has_usage"] and not surveys:
+        raise InputError("The model was trained on [inputs.usage], so scoring needs it too.")
     if not surveys:
         return {"model/filters": {"has_usage": False, "has_durations": False}}
     days = pl.concat([survey.frame("days") for survey in surveys]).group_by("day").sum()
@@ -94,7 +98,12 @@ def choose_filters(surveys: list[Stored], method: str, model: Stored | None) -> 
     is_sparse = 2 * kept["short"] > kept["rows"] or 2 * people["only_short_days"] > people["people"]
     filters = {"has_usage": True, "has_durations": kept["timed"] > 0}
     filters["drops_short_days"] = method == "paper" and not is_sparse
-    filters = model.value("model/filters") if model else filters
+    if trained and trained["has_durations"] and not filters["has_durations"]:
+        raise InputError(
+            "usage: the model was trained on sessions with lengths, and these have none.\n"
+            'Name the column in the job file:  [inputs.usage]  columns.end = "..."'
+        )
+    filters = trained or filters
     counts = {
         "impossible_times": days["rows"].sum() - kept["rows"],
         "on_short_days": kept["short"],
@@ -102,8 +111,7 @@ def choose_filters(surveys: list[Stored], method: str, model: Stored | None) -> 
         "impossible_lengths": kept["untimed"],
     }
     parts = {"impossible_days": impossible, "quality": {"sessions": counts}}
-    parts |= {"findings": _describe(counts, method), "has_durations": kept["timed"] > 0}
-    return parts | {"model/filters": filters}
+    return parts | {"findings": _describe(counts, method), "model/filters": filters}
 
 
 def _describe(counts: dict[str, int], method: str) -> list[str]:

@@ -10,10 +10,13 @@ import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
 from wayfolk.flows import demographics as flow
+from wayfolk.flows.attributes import build_app_features, fit_models
 from wayfolk.flows.wiring import flow as as_flow
 from wayfolk.flows.wiring import read_inputs
 from wayfolk.storage.stored import Stored, write_parts
-from wayfolk.tasks.runs import Run
+from wayfolk.tasks.apps.scoring import keep_held_out
+from wayfolk.tasks.apps.training import Lesson, split_people
+from wayfolk.tasks.runs import Run, with_model
 
 
 def read(path):
@@ -152,6 +155,25 @@ def test_hindsight_on_the_same_labels_repeats_the_evaluation(job, paper, tmp_pat
         "value"
     ]
     assert now == pytest.approx(then)
+
+
+def test_a_rematch_is_held_on_the_people_labelled_since(job, auto, tmp_path):
+    people = read(job.parent / "people.csv")
+    newly = people.head(400).filter(pl.col("SEX").is_null() & pl.col("AGE").is_null())
+    people.with_columns(pl.col("SEX").fill_null("M")).write_csv(tmp_path / "people.csv")
+    later = wayfolk.load_job(job, [f"inputs.people.path={tmp_path / 'people.csv'}"])
+
+    def retrain():
+        run, lesson = Run(later), Lesson.of(later)
+        tables = read_inputs(run)
+        shards = build_app_features(run, tables).shards
+        training = split_people(shards, tables.only("people", "apps"), lesson)
+        results = [training, keep_held_out(training, fit_models(training, lesson))]
+        return flow.rematch(with_model(run, "v1"), tables, results)
+
+    losses = as_flow("retrain")(retrain)().frame("losses")
+    assert len(losses) == len(newly) > 50
+    assert losses["challenger"].mean() < losses["champion"].mean()
 
 
 @pytest.mark.parametrize(

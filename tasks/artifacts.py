@@ -3,7 +3,7 @@
 import re
 from contextvars import ContextVar
 from html import unescape
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from prefect import artifacts
@@ -24,7 +24,7 @@ def show_progress(percent: int, stage: str) -> None:
     if percent:
         artifacts.update_progress_artifact(_progress.get(), percent, stage)
     else:
-        _progress.set(artifacts.create_progress_artifact(0, description=stage))
+        _progress.set(cast(UUID, artifacts.create_progress_artifact(0, description=stage)))
 
 
 @node

@@ -39,7 +39,7 @@ def judge_rematch(played: Stored | str, champion: str, min_rows: int) -> Parts:
     elif len(losses := _read_losses(played)) < min_rows:
         verdict["rows"] = len(losses)
         outcome = (
-            f"waits: {champion} never trained on only {len(losses):,} of the labelled rows, "
+            f"waits: {len(losses):,} labelled rows are new to {champion}, "
             f"and the test needs {min_rows:,}."
         )
     else:

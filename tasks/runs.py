@@ -14,14 +14,15 @@ from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
 
-AnyJob = TypeVar("AnyJob", bound=Job, covariant=True)
+AnyJob = TypeVar("AnyJob", bound=Job)
+AnyJob_co = TypeVar("AnyJob_co", bound=Job, covariant=True)
 
 
 @dataclass(frozen=True)
-class Run(Generic[AnyJob]):
+class Run(Generic[AnyJob_co]):
     """One run of a job."""
 
-    job: AnyJob
+    job: AnyJob_co
     as_of: date | None = None  # None: whatever the inputs hold
     out: Path | None = field(default=None, compare=False)  # it may hold `{date}`
     reveal: bool = field(default=False, compare=False)
@@ -44,7 +45,7 @@ class Run(Generic[AnyJob]):
     @property
     def trained_on(self) -> dict[str, Any] | None:
         """When scoring, the type of each other column of each input, as training saw them."""
-        return self.version and self.version.value("version")["columns"]
+        return self.version.value("version")["columns"] if self.version else None
 
 
 def default_day(job: Job) -> date:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import os
 import sys
+from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
@@ -17,8 +18,15 @@ app = App(
     help="Turn a mobile operator's or a carrier's raw records into predictions.",
     result_action="return_value",
 )
-COMMANDS = [examples.demo, examples.example, checking.check, running.run, running.score]
-COMMANDS += [serving.serve, running.evaluate, erasing.forget, erasing.clean]
+COMMANDS: list[Callable[..., None]] = [examples.demo, examples.example, checking.check]
+COMMANDS += [
+    running.run,
+    running.score,
+    serving.serve,
+    running.evaluate,
+    erasing.forget,
+    erasing.clean,
+]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 app.command(models.models).sort_key = COMMANDS.index(serving.serve) + 0.5

@@ -70,8 +70,8 @@ def retrain(job, monkeypatch, rematch):
         ([1, 2, 3], [3, 2, 1], "v2", "takes over"),
         ([1, 2, 3], [0, 0, 7], "v1", "waits: its loss is 2.3333"),
         ([1, 2, 3], [0, 0, None], "v1", "waits: its loss is inf"),
-        ([9, 9], [0, 0], "v1", "only 2 of the labelled rows, and the test needs 3"),
-        ([], [], "v1", "only 0"),
+        ([9, 9], [0, 0], "v1", "2 labelled rows are new to v1, and the test needs 3"),
+        ([], [], "v1", "waits: 0 labelled rows"),
     ],
 )
 def test_a_scheduled_retrain_takes_over_only_if_it_is_no_worse_on_enough_rows(

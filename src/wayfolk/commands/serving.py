@@ -3,7 +3,7 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
@@ -54,6 +54,6 @@ def _write_example(flow: str) -> Path:
 
 
 def _describe(deployment: "RunnerDeployment") -> str:
-    crons = [one.schedule for one in deployment.schedules or ()]
+    crons: list[Any] = [one.schedule for one in deployment.schedules or ()]
     when = "".join(f'  at "{one.cron}", {one.timezone}' for one in crons)
     return f"Serving {deployment.flow_name}/{deployment.name}{when}"

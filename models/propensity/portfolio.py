@@ -75,15 +75,18 @@ def try_recipe(recipe: Recipe, fold: Fold, work: float, seed: int) -> tuple[np.n
 
 
 def choose_recipes(
-    recipes: dict[str, Recipe], fold: Fold, work: float, rate: float, seed: int
+    recipes: dict[str, Recipe], fold: Fold, groups: np.ndarray, work: float, rate: float, seed: int
 ) -> tuple[dict[str, Recipe], dict[str, float]]:
     """Try every recipe on `fold`. Take the best, then whichever adds most, while `work` lasts.
 
-    `work` is what one fit of all the chosen may cost. Returns those at the learning rate `rate`,
-    and every recipe's held-out AUC.
+    `work` is what one fit of all the chosen may cost. Each of the held-out rows' `groups` counts
+    once, so that a few large ones cannot sway the choice. Returns the chosen at the learning rate
+    `rate`, and every recipe's held-out AUC.
     """
     assert fold.held_out is not None
     labels = fold.held_out[1]
+    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    weights = 1 / sizes[group]
     tried = in_parallel(lambda recipe: try_recipe(recipe, fold, work / 4, seed), recipes.values())
     logits, costs = {}, {}
     for (name, recipe), (answers, rounds) in zip(recipes.items(), tried, strict=True):
@@ -92,10 +95,12 @@ def choose_recipes(
         costs[name] = work_per_row(recipe, rounds, fold) * (len(fold.labels) + len(labels))
 
     def losses(*names: str) -> np.ndarray:
-        return log_losses(np.mean([logits[name] for name in names], axis=0), labels)
+        return weights * log_losses(np.mean([logits[name] for name in names], axis=0), labels)
 
     # By AUC, since the top level mends a learner that is too sure of itself.
-    aucs = {name: float(roc_auc_score(labels, logits[name])) for name in recipes}
+    aucs = {
+        name: float(roc_auc_score(labels, logits[name], sample_weight=weights)) for name in recipes
+    }
     chosen = [max(aucs, key=aucs.__getitem__)]
     left = max(work - costs[chosen[0]], work / 5)
     while len(chosen) < MAX_LEARNERS:

@@ -35,7 +35,7 @@ class Effort:
 
 EFFORTS = {
     "quick": Effort(4, 2000, 10_000, 1e9, 0.15),
-    "normal": Effort(10, 5000, 100_000, 4.5e9, 0.1),
+    "normal": Effort(10, 5000, 100_000, 5.5e9, 0.1),
     "thorough": Effort(24, 20_000, 300_000, 60e9, 0.04),
 }
 
@@ -60,7 +60,10 @@ def tune(split: Stored, selection: Stored, job: OutboundJob) -> Parts:
         recipes = dict(PORTFOLIO)
         if job.effort == "thorough":
             recipes["tuned trees"] = tune_trees(fold, effort.trials, job.seed)
-        chosen, aucs = choose_recipes(recipes, fold, effort.work, effort.learning_rate, job.seed)
+        groups = sample.groups[splits[0][1]]
+        chosen, aucs = choose_recipes(
+            recipes, fold, groups, effort.work, effort.learning_rate, job.seed
+        )
     return {"settings": chosen, "metrics": {"trial_auc": aucs}}
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import log_loss
 
 from wayfolk.models.ties import agreement
 from wayfolk.models.ties.classifier import TieClassifier
@@ -41,7 +42,7 @@ class Choice:
 
     classifiers: dict[str, TieClassifier]
     name: str
-    held_out: np.ndarray  # the chosen classifier's out-of-fold probabilities
+    held_out: dict[str, np.ndarray]  # each classifier's out-of-fold probabilities
     grouping: str
     thresholds: dict[str, float]  # the best for each grouping
     validation: dict[str, float]
@@ -86,8 +87,12 @@ def choose(network: TieNetwork, labels: Labels, recipe: Recipe, only: str | None
         )
         for name, p in held_out.items()
     }
-    # A rule stands until a learnt model beats it by more than noise.
-    finalists = {name: counts[name] for name in (SURNAME, RULES, _best(counts)) if name in counts}
+    # Log loss ranks the models with less noise than F1. A rule stands until it is clearly beaten.
+    known = labels.ties != UNKNOWN
+    best = min(
+        held_out, key=lambda n: log_loss(labels.ties[known], held_out[n][known], labels=[0, 1])
+    )
+    finalists = {name: counts[name] for name in (SURNAME, RULES, best) if name in counts}
     name = FIELD if recipe.method == "paper" else _prefer(finalists)
     swept = _sweep(network, labels, held_out[name], groups, recipe)
     pick = _best if recipe.method == "paper" else _prefer
@@ -99,7 +104,15 @@ def choose(network: TieNetwork, labels: Labels, recipe: Recipe, only: str | None
         for threshold, pairs in sorted(by_threshold.items())
     ]
     validation = {name: agreement.measure(ties) for name, ties in counts.items()}
-    return Choice(classifiers, name, held_out[name], grouping, thresholds, validation, sweep)
+    return Choice(classifiers, name, held_out, grouping, thresholds, validation, sweep)
+
+
+def choose_threshold(
+    network: TieNetwork, labels: Labels, held_out: np.ndarray, grouping: str
+) -> float:
+    """The threshold for a baseline, chosen as the model's own is."""
+    groups, recipe = labels.groups(network.ends), Recipe(grouping=grouping)
+    return _prefer(_sweep(network, labels, held_out, groups, recipe)[grouping])
 
 
 def _sweep(

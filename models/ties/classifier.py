@@ -38,12 +38,12 @@ class TieClassifier(BaseEstimator):
     ) -> np.ndarray:
         """Fit, and return probabilities that are out-of-fold for the labelled ties."""
 
-        def fit_and_infer(seen: np.ndarray, wanted: np.ndarray) -> tuple[Self, np.ndarray]:
+        def fit_and_infer(seen: np.ndarray, wanted: np.ndarray) -> tuple[TieClassifier, np.ndarray]:
             model = clone(self).fit(network, seen)
             return model, model.infer(network)[wanted]
 
         model, probability = cross_fit(fit_and_infer, labels, folds[network.ends])
-        vars(self).update(vars(model))
+        self.__dict__.update(model.__dict__)
         return probability
 
 

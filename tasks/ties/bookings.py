@@ -20,7 +20,7 @@ SEAT = r"^(?:(?<coach>\d+)\D+?)??(?<before>[A-Z])?\W?(?<row>\d+)\W?(?<after>[A-Z
 SEAT_LETTERS = "ABCDEFGHJKLMNOPQRSTUVWXYZ"  # Cabins have no seat I.
 ROW_PITCH = 1.75  # in seat widths
 COACH_ROWS = 30
-OPTIONAL = {
+OPTIONAL: dict[str, pl.DataType | type[pl.DataType]] = {
     "time": pl.Datetime("ms"),
     "trip_id": pl.String,
     "status": pl.String,

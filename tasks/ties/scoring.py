@@ -88,7 +88,7 @@ def rank_for_labelling(ends: np.ndarray, probability: np.ndarray) -> pl.Series:
     )
     people = pl.Series(drawn.select("a", "b").to_numpy(order="c").ravel())
     is_fresh = people.is_first_distinct().to_numpy().reshape(-1, 2).all(axis=1)
-    chosen = drawn["tie"].filter(is_fresh).head(TIES_TO_LABEL)
+    chosen = drawn["tie"].filter(pl.Series(is_fresh)).head(TIES_TO_LABEL)
     ranks = pl.repeat(None, len(ends), dtype=pl.Int32, eager=True)
     return ranks.scatter(chosen, np.arange(1, len(chosen) + 1)) if len(chosen) else ranks
 
@@ -108,7 +108,7 @@ def recall_families(name: str) -> list[Stored]:
     ]
     scored = [read_past_scores.fn(run) for run in dict.fromkeys(in_use[-1:] + runs[-1:])]
     scored = [one for one in scored if one.has("scores")]
-    return scored or [versions.open(version) for version in versions.all()[-1:]]
+    return scored or [Stored(versions.verify(version)) for version in versions.all()[-1:]]
 
 
 @stored

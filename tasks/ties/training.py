@@ -34,7 +34,8 @@ def examine_fold(fold: int, described: Stored, labelled: Stored, recipe: Recipe)
     """Fit and choose without one fold's people, and count how well they are then judged."""
     network, labels, _ = _read_training(described, labelled, recipe)
     is_tested = labels.folds(network.ends, FOLDS, recipe.seed) == fold
-    chosen = choice.choose(network, labels.without(network.ends, is_tested), recipe)
+    seen = labels.without(network.ends, is_tested)
+    chosen = choice.choose(network, seen, recipe)
     probabilities = {name: model.infer(network) for name, model in chosen.classifiers.items()}
     probabilities = {OURS: probabilities[chosen.name]} | probabilities
     counts = {
@@ -42,7 +43,7 @@ def examine_fold(fold: int, described: Stored, labelled: Stored, recipe: Recipe)
         for name, probability in probabilities.items()
     } | {
         ("families", name): agreement.count_families(network.ends, labels, found)
-        for name, found in _group_each_way(network, probabilities, chosen).items()
+        for name, found in _group_each_way(network, seen, probabilities, chosen).items()
     }
     is_tested &= labels.known_people(network.ends)
     groups = np.unique(labels.groups(network.ends)[is_tested], return_inverse=True)[1]
@@ -79,7 +80,7 @@ def fit_model(described: Stored, labelled: Stored, recipe: Recipe, examined: lis
             network, labels, recipe, settled.value("chosen") if settled else None
         )
         classifier = chosen.classifiers[chosen.name]
-        probability[held] = np.where(labels.ties == UNKNOWN, np.nan, chosen.held_out)
+        probability[held] = np.where(labels.ties == UNKNOWN, np.nan, chosen.held_out[chosen.name])
         about = {"name": chosen.name, "grouping": chosen.grouping}
         about["threshold"] = chosen.thresholds[chosen.grouping]
         crowd_limit = find_crowd_limit(network, labels.ties)
@@ -107,13 +108,14 @@ def _read_training(
 
 
 def _group_each_way(
-    network: TieNetwork, probabilities: dict[str, np.ndarray], chosen: Choice
+    network: TieNetwork, seen: Labels, probabilities: dict[str, np.ndarray], chosen: Choice
 ) -> dict[str, np.ndarray]:
     ways = {OURS: (probabilities[OURS], chosen.grouping, chosen.thresholds[chosen.grouping])}
     for grouping, threshold in chosen.thresholds.items():
         ways[f"{OURS}'s ties, by {grouping}"] = (probabilities[OURS], grouping, threshold)
-    for name in (choice.SURNAME, choice.RULES, choice.LOGISTIC, choice.FIELD, choice.TREES):
+    for name in (choice.SURNAME, choice.RULES, choice.LOGISTIC, choice.TREES):
         if name in probabilities:
-            ways[name] = (probabilities[name], chosen.grouping, 0.5)
+            at = choice.choose_threshold(network, seen, chosen.held_out[name], chosen.grouping)
+            ways[name] = (probabilities[name], chosen.grouping, at)
     ways[EVERY_TIE] = (np.ones(len(network)), "cut", 0.5)
     return {name: group_people(network.ends, network.people, *way) for name, way in ways.items()}

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -203,6 +204,26 @@ def test_families_are_found_inside_a_tour_of_300_though_the_labels_have_no_tour(
     assert result.metrics["bounds"]["ties_bounded"] == 44_850
     assert result.metrics["ties_left_to_rules"] == 44_850
     assert pair_f1(found["family_id"], found["family_id_right"]) == 1
+
+
+def test_a_name_and_birth_date_make_an_id_and_still_give_surname_and_age(tmp_path):
+    people = {"name": ["Mr Bob Lee", "LEE/ANN MRS", "Cy Fox"], "birth_date": ["1980-01-15"] * 3}
+    ids = [
+        f'inputs.{name}.columns.person_id=["name", "birth_date"]' for name in ("bookings", "people")
+    ]
+    result = run_on(tmp_path, "named", *ids, bookings=people | {"booking_id": "A"}, people=people)
+    assert sorted(scores_of(result)["family_type"]) == ["couple", "couple", "single"]
+
+
+def test_ids_outlive_the_runs_that_gave_them(tmp_path, workspace):
+    bookings, people = couples(20)
+    before = scores_of(run_on(tmp_path, "kept", bookings=bookings, people=people))
+    shutil.rmtree(workspace / "runs" / "kept")
+    child = pl.format("child of {}", "person_id").alias("person_id")
+    grown = [rows.vstack(rows.with_columns(child)) for rows in (bookings, people)]
+    after = scores_of(run_on(tmp_path, "kept", bookings=grown[0], people=grown[1]))
+    assert set(after["family_size"]) == {4}
+    assert len(before.join(after, ["person_id", "family_id"])) == 40
 
 
 def test_with_no_ties_everyone_is_a_family_of_one(tmp_path):

@@ -12,8 +12,9 @@ from wayfolk.models.propensity.adaboost import AdaBoost
 from wayfolk.models.propensity.comparisons import vote
 from wayfolk.models.propensity.neighbours import NearestNeighbours
 from wayfolk.models.propensity.patterns import PatternForest, pairwise_products
+from wayfolk.models.propensity.portfolio import Fold, choose_recipes
 from wayfolk.models.propensity.trees import BoostedTrees
-from wayfolk.models.propensity.tuning import maximise
+from wayfolk.models.propensity.tuning import maximise, tune_trees
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(1500, 6)).astype(np.float32)
@@ -75,3 +76,11 @@ def test_the_majority_wins_a_vote_and_a_tie_goes_to_the_mean_probability():
 def test_bayesian_optimisation_closes_in_on_the_peak():
     best = maximise(lambda tried: -(np.log(tried["C"] / 3) ** 2), {"C": (0.001, 100.0)}, 12, seed=0)
     assert best["C"] == pytest.approx(3, rel=0.3)
+
+
+def test_the_trial_prefers_tuned_trees_to_a_line_where_columns_interact():
+    fold = Fold(ROWS[:1000], LABELS[:1000], (ROWS[1000:], LABELS[1000:]), plain=6)
+    recipes = {"line": {"kind": "logistic"}, "tuned": tune_trees(fold, trials=4, seed=0)}
+    chosen, aucs = choose_recipes(recipes, fold, np.arange(500), work=1e9, rate=0.1, seed=0)
+    assert next(iter(chosen)) == "tuned"
+    assert aucs["tuned"] > aucs["line"]

@@ -87,8 +87,9 @@ def rank_for_labelling(ends: np.ndarray, probability: np.ndarray) -> pl.Series:
         .head(20 * TIES_TO_LABEL)
     )
     people = pl.Series(drawn.select("a", "b").to_numpy(order="c").ravel())
-    is_fresh = people.is_first_distinct().to_numpy().reshape(-1, 2).all(axis=1)
-    chosen = drawn["tie"].filter(pl.Series(is_fresh)).head(TIES_TO_LABEL)
+    is_new = people.is_first_distinct()
+    is_fresh = is_new.gather_every(2) & is_new.gather_every(2, 1)
+    chosen = drawn["tie"].filter(is_fresh).head(TIES_TO_LABEL)
     ranks = pl.repeat(None, len(ends), dtype=pl.Int32, eager=True)
     return ranks.scatter(chosen, np.arange(1, len(chosen) + 1)) if len(chosen) else ranks
 

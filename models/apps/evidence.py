@@ -14,6 +14,7 @@ from scipy.special import log_softmax, logsumexp, softmax
 SIGNALS = np.geomspace(1e-4, 30, 26)
 # Student's t on the log of the signal: a firm hint for few labels, which many labels overrule.
 USUAL_SIGNAL, SPREAD, FREEDOM = 0.5, 0.6, 4
+NAMED_CONTRASTS = 12  # unordered classes share the usual signal among at most this many contrasts
 SLOPE_FIRMNESS = 20
 
 
@@ -42,7 +43,7 @@ def list_contrasts(prior: np.ndarray, is_ordered: bool) -> tuple[np.ndarray, np.
         return np.linalg.qr(root * waves)[0][:, 1:] / root, USUAL_SIGNAL / np.arange(1, size) ** 2
     variances, axes = np.linalg.eigh(np.diag(prior) - np.outer(prior, prior))
     variances, contrasts = variances[:0:-1], axes[:, :0:-1] / np.sqrt(variances[:0:-1])
-    usual = USUAL_SIGNAL * variances / variances[:1] / min(size - 1, 3)
+    usual = USUAL_SIGNAL * variances / variances[:1] / min(size - 1, NAMED_CONTRASTS)
     return contrasts - prior @ contrasts, usual
 
 

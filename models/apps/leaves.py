@@ -47,7 +47,7 @@ class PaperTrees(ClassifierMixin, BaseEstimator):
 
     def apply(self, X: Any) -> np.ndarray:
         """The leaf that each row reaches in each tree."""
-        return self.booster_.predict(X, pred_leaf=True, num_threads=1)
+        return np.asarray(self.booster_.predict(X, pred_leaf=True, num_threads=1))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         chances = np.asarray(self.booster_.predict(X, num_threads=1))

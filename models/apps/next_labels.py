@@ -13,7 +13,7 @@ SHARES = (0.125, 0.25, 0.5, 1.0)
 
 def trace_learning_curve(
     features: AppFeatures, labels: Labels, folds: list[np.ndarray], seed: int
-) -> list[dict[str, float | str]]:
+) -> list[dict[str, object]]:
     """The linear model's held-out accuracy and log loss with growing shares of the labels."""
     rng, labelled = np.random.default_rng(seed), np.flatnonzero(labels.is_labelled)
     training = [rng.permutation(np.setdiff1d(labelled, fold)) for fold in folds]

@@ -33,7 +33,7 @@ def draw_weights(inputs: int, classes: np.ndarray, rng: np.random.Generator) -> 
         "undo_first": (first, inputs),
         "undo_second": (second, first),
     }
-    weights = {}
+    weights: Weights = {}
     for name, shape in shapes.items():
         reach = sqrt(6 / sum(shape)) * (name != "output")
         weights[name] = rng.uniform(-reach, reach, (2, len(classes), *shape))

@@ -36,8 +36,8 @@ def replay_champion(
         champion.frame("people/trained"), "person_id", "anti"
     )
     fresh = fresh.join(encode_targets(people.scan(), targets), "person_id")
-    features = pl.concat([shard.scan("features") for shard in shards])
-    features = features.join(fresh.lazy(), "person_id").sort("person_id").collect()
+    everyone = pl.concat([shard.scan("features") for shard in shards])
+    features = everyone.join(fresh.lazy(), "person_id").sort("person_id").collect()
     labels, theirs = as_labels(features, targets), predict_people(features, Results([champion]))
     losses, counts = np.zeros((len(features), 2)), np.zeros((len(features), 1))
     for target in labels.codes:

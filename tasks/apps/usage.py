@@ -56,8 +56,8 @@ def find_impossible_days(days: pl.DataFrame) -> list[int]:
     if days.is_empty():
         return []
     stretch = (pl.col("day").diff() > 90).fill_null(False).cum_sum()
-    stretches = days.sort("day").group_by(stretch.alias("stretch"), maintain_order=True)
-    stretches = stretches.agg(
+    grouped = days.sort("day").group_by(stretch.alias("stretch"), maintain_order=True)
+    stretches = grouped.agg(
         "day", pl.col("rows").sum(), first=pl.col("day").min(), weight=pl.col("rows").sqrt().sum()
     )
     main = stretches.sort("weight", "first").row(-1, named=True)

@@ -1,8 +1,52 @@
-"""The same signalling in awkward shapes: many small files, and one person with a third of it."""
+"""Awkward inputs: next to no rows, a wide table, many small files, and one very busy person."""
 
+import sys
+
+import numpy as np
 import polars as pl
-from measure import run_benchmarks, show, time_wayfolk
+from measure import run_benchmarks, show, time_command, time_wayfolk
 from next_location_speed import STAYS_ONLY, write_city
+
+JOB = 'flow = "outbound"\n[inputs.people]\npath = "a.csv"\n'
+
+
+def fixed_costs(folder, scale):
+    def fastest(timer):
+        return min((timer() for _ in range(3)), key=lambda cost: cost.seconds)
+
+    rng = np.random.default_rng(0)
+    pl.DataFrame({"x": rng.normal(size=200), "label": rng.integers(2, size=200)}).write_csv(
+        folder / "a.csv"
+    )
+    (folder / "job.toml").write_text(JOB)
+    empty = fastest(
+        lambda: time_command(
+            sys.executable, "-c", "import prefect; prefect.flow(lambda: 0, name='empty')()"
+        )
+    )
+    ours = fastest(lambda: time_wayfolk("run", folder / "job.toml"))
+    show(
+        "a run on 200 rows",
+        ours,
+        "an empty Prefect flow",
+        empty,
+        f"{ours.seconds - empty.seconds:+.1f} s",
+    )
+    for arguments in (["--help"], ["models", "list"]):
+        show(f"`wayfolk {' '.join(arguments)}`", fastest(lambda: time_wayfolk(*arguments)))  # noqa: B023
+
+
+def wide_table(folder, scale):
+    rng = np.random.default_rng(0)
+    for columns in (100, 1000):
+        values = rng.normal(size=(round(10_000 * scale), columns)).round(3)
+        label = values[:, :10].sum(axis=1) + 3 * rng.normal(size=len(values)) > 0
+        pl.DataFrame(values).with_columns(label=label).write_csv(folder / "a.csv")
+        (folder / "job.toml").write_text(JOB)
+        show(
+            f"outbound, {len(values):,} rows of {columns:,} columns",
+            time_wayfolk("run", folder / "job.toml"),
+        )
 
 
 def time_reshaped(folder, scale, shapes):
@@ -32,7 +76,7 @@ def skew(records):
     ]
 
 
-def shapes(folder, scale):
+def signalling(folder, scale):
     time_reshaped(
         folder,
         scale,
@@ -44,4 +88,4 @@ def shapes(folder, scale):
 
 
 if __name__ == "__main__":
-    run_benchmarks(shapes)
+    run_benchmarks(fixed_costs, wide_table, signalling)

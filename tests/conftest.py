@@ -7,7 +7,7 @@ import pytest
 from hypothesis import settings
 from small_examples import KEY
 
-from wayfolk.commands.embedded import embedded_server
+from wayfolk.deployments.embedded import embedded_server
 
 os.environ["WAYFOLK_KEY"] = KEY
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wayfolk.commands.embedded import embedded_server
+from wayfolk.deployments.embedded import embedded_server
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import load_job

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from wayfolk.commands.embedded import embedded_server
 from wayfolk.commands.options import JobFile, Out, Overrides, Reveal
+from wayfolk.deployments.embedded import embedded_server
 from wayfolk.errors import InputError
 from wayfolk.registry import wiring
 

@@ -192,6 +192,7 @@ def _draw_confusion(cells: list[dict[str, Any]], classes: list[str]) -> blocks.B
         return None
     chart = charts.heatmap("Confusion", cells, "Predicted", "True", "People")
     chart["spec"] |= {"width": 300, "height": max(220, 13 * len(classes))}
+    chart["spec"]["encoding"]["color"]["scale"] = {"zero": True}
     for axis in "xy":
         chart["spec"]["encoding"][axis]["scale"] = {"domain": classes}
     return chart

@@ -16,6 +16,14 @@ from filelock import FileLock
 from wayfolk.deployments.hosting import PASSWORD, join_hosted_server
 from wayfolk.deployments.server import await_server, start_server, use_server
 
+# Nobody watches this server, and by default it spends 45 ms of CPU on each task's events.
+_LEAN = {
+    "PREFECT_UI_ENABLED": "0",
+    "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
+    "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
+    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+}
+
 
 @contextmanager
 def embedded_server() -> Iterator[None]:
@@ -33,9 +41,7 @@ def embedded_server() -> Iterator[None]:
     with FileLock(settings.home / "wayfolk-boot.lock"), tempfile.TemporaryFile() as log:
         with socket.create_server(("127.0.0.1", 0)) as listener:
             url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
-            server = start_server(
-                listener, {PASSWORD: password, "PREFECT_UI_ENABLED": "0"}, log, True
-            )
+            server = start_server(listener, _LEAN | {PASSWORD: password}, log, True)
         atexit.register(server.communicate)
         yield
         _warm_up()

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 from prefect import Task, get_run_logger, unmapped
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
+from prefect.futures import wait
 
 from wayfolk.errors import PassingError
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
@@ -58,7 +59,8 @@ def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:
 def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Result]:
     """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all."""
     items = list(items)
-    futures = task.map(items, *map(unmapped, shared)) if items else []
+    futures: list[Any] = task.map(items, *map(unmapped, shared)) if items else []
+    wait(futures)  # so that after a failure none is still writing when the run ends
     return [future.result() for future in futures]
 
 

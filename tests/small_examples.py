@@ -1,9 +1,11 @@
 """The smallest example of each flow, for the tests that hold for all of them."""
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 from wayfolk.examples.writing import write_job
+from wayfolk.registry import FLOWS
 
 KEY = "a key for the tests alone, which guards nothing"
 PEOPLE = 300
@@ -14,6 +16,11 @@ SIZES = {
     "next-location": {"people": 40, "days": 7},
     "families": {"people": PEOPLE},
 }
+
+
+def flows_with_others_slow(*usual):
+    """Every flow as a test's parameter. All but the usual ones run only with `-m slow`."""
+    return [f if f in usual else pytest.param(f, marks=pytest.mark.slow) for f in FLOWS]
 
 
 def write_small_example(flow, folder):

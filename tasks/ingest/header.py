@@ -108,7 +108,8 @@ def _require_columns(
     if not layout.header:
         raise InputError(
             f"{problem} The file seems to have no header, and has {layout.width} columns.\n"
-            f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1"
+            f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1\n"
+            f"If {layout.separator!r} is not what parts its fields, name the `separator` there."
         )
     shown = [cell for cell in layout.header if cell][:80]
     hint = suggest(str(source.columns.get(ours, ours)), shown)

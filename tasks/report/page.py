@@ -1,9 +1,11 @@
 """The report as one HTML file that needs no network and runs no script."""
 
+import re
 from base64 import b64encode
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from wayfolk.tasks.report.blocks import Block, Section, section, table
 
@@ -35,7 +37,12 @@ def render_page(content: dict[str, Any]) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("wayfolk.tasks.report", "."), autoescape=True
     )
+    templates.filters["keys_as_code"] = _show_keys_as_code
     return templates.get_template("report.html").render(content, picture=draw_chart)
+
+
+def _show_keys_as_code(text: str) -> Markup:
+    return Markup(re.sub(r"`([\w. -]+)`", r"<code>\1</code>", str(escape(text))))
 
 
 def draw_chart(block: Block) -> str:

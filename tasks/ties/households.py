@@ -1,8 +1,8 @@
 """What is said of each family that was found: its type, and an id that lasts."""
 
 import polars as pl
-import polars_hash as plh
 
+from wayfolk.tasks.desensitize.identifiers import pseudonymise
 from wayfolk.tasks.people import ADULT_AGE
 
 GENERATION_YEARS = 16
@@ -52,7 +52,7 @@ def name_families(members: pl.DataFrame, earlier: list[pl.DataFrame]) -> pl.Data
     """Each `family` with its `family_id`. `earlier` holds past runs' `person_id` and `family_id`.
 
     An id goes to the family with most of its members, and the first past run has first say. A new
-    family's id is a hash of its first member's pseudonym, so a new workspace gives it again.
+    family's id is a keyed hash of its first member's pseudonym, so a new workspace gives it again.
     """
     named = members.clear().select("family", family_id=pl.lit("", pl.String))
     for past in earlier:
@@ -63,7 +63,7 @@ def name_families(members: pl.DataFrame, earlier: list[pl.DataFrame]) -> pl.Data
         members.join(named, "family", "anti").group_by("family").agg(family_id=pl.min("person_id"))
     )
     while not seeds.is_empty():
-        digest = plh.col("family_id").chash.sha2_256().str.head(ID_DIGITS)
+        digest = pseudonymise(seeds["family_id"], "family").str.head(ID_DIGITS)
         seeds = seeds.with_columns(family_id="F" + digest)
         is_taken = pl.col("family_id").is_in(taken.implode())
         named, seeds = pl.concat([named, seeds.filter(~is_taken)]), seeds.filter(is_taken)

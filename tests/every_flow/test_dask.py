@@ -8,10 +8,9 @@ import time
 
 import pytest
 from distributed import Client
-from small_examples import assert_same_scores, write_small_example
+from small_examples import assert_same_scores, flows_with_others_slow, write_small_example
 
 import wayfolk
-from wayfolk.registry import FLOWS
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +41,7 @@ def kill_a_busy_worker(cluster, run):
     pytest.fail(f"the run ended before a worker was seen at work: {run.stderr.read()}")
 
 
-@pytest.mark.parametrize(
-    "flow",
-    [flow if flow == "outbound" else pytest.param(flow, marks=pytest.mark.slow) for flow in FLOWS],
-)
+@pytest.mark.parametrize("flow", flows_with_others_slow("families"))
 def test_scores_equal_the_local_ones_though_a_worker_is_killed(
     flow, cluster, tmp_path, monkeypatch
 ):

@@ -5,10 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from small_examples import assert_same_scores, write_small_example
+from small_examples import assert_same_scores, flows_with_others_slow, write_small_example
 
 import wayfolk
-from wayfolk.registry import FLOWS
 from wayfolk.storage.versions import Versions
 
 # Kills itself when a kind of folder is written but not yet renamed, once for each kind.
@@ -36,10 +35,7 @@ def finished_steps(home):
     return {file: file.stat().st_mtime_ns for file in files}
 
 
-@pytest.mark.parametrize(
-    "flow",
-    [flow if flow == "families" else pytest.param(flow, marks=pytest.mark.slow) for flow in FLOWS],
-)
+@pytest.mark.parametrize("flow", flows_with_others_slow("families"))
 def test_a_killed_run_is_finished_by_the_next(flow, tmp_path, fresh_workspace, monkeypatch):
     job = write_small_example(flow, tmp_path / "raw")
     (log := tmp_path / "kills").touch()

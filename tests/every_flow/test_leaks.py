@@ -16,12 +16,10 @@ import pytest
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
-from small_examples import SIZES, write_small_example
+from small_examples import flows_with_others_slow, write_small_example
 
 import wayfolk
 from wayfolk.errors import WayfolkError
-from wayfolk.examples.population import generate_people
-from wayfolk.registry import FLOWS
 
 MARK = "zqmarked"
 EXTRA_COLUMNS = {
@@ -45,8 +43,12 @@ def decode(path):
     return " ".join([text, *(b64decode(picture).decode("latin-1") for picture in pictures)])
 
 
+def find_ids(text):
+    return set(re.findall(r"(?<![\d.])(?:0*86)?(\d{9,})", text))
+
+
 def find_marks(text, numbers):
-    found = set(re.findall(r"(?<![\d.])(?:0*86)?(13\d{9})(?!\d)", text)) & numbers
+    found = find_ids(text) & numbers
     return found | ({MARK} if MARK in text.lower() else set())
 
 
@@ -66,7 +68,7 @@ def write_marked_example(flow, folder):
         for k, row in enumerate(rows)
     ]
     people.write_text("\n".join([separator.join([header, *EXTRA_COLUMNS]), *lines]))
-    return job, set(generate_people(SIZES[flow]["people"], 0)["msisdn"])
+    return job, find_ids("\n".join(rows))
 
 
 class FailOnceAtEachStage(logging.Handler):
@@ -82,7 +84,7 @@ class FailOnceAtEachStage(logging.Handler):
             raise ValueError(f"cannot convert {self.quoted}")
 
 
-@pytest.mark.parametrize("flow", FLOWS)
+@pytest.mark.parametrize("flow", flows_with_others_slow("outbound", "families"))
 def test_failing_at_each_stage_and_then_succeeding_leaves_no_mark(
     flow, tmp_path, fresh_workspace, monkeypatch, caplog, capfd
 ):

@@ -89,9 +89,11 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
             stored.folder.rename(damaged)
     with scratch(stored.folder.parent) as partial:
         partial.mkdir()
-        build(partial)
         made_from = sorted(os.path.relpath(source, workspace()) for source in sources)
         write_json(partial / "sources.json", made_from)
+        build(partial)
+        if not (partial / "sources.json").exists():
+            raise WayfolkError(f"{partial} was deleted while it was written. Run again.")
         seal(partial)
         try:
             partial.rename(stored.folder)

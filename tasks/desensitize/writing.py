@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from wayfolk.errors import InputError
 from wayfolk.storage.stored import write_parts
 from wayfolk.tasks.desensitize.rows import RowReader, Tally
@@ -29,6 +31,7 @@ def write_rows(folder: Path, reader: RowReader) -> None:
     for number, rows in enumerate(reader):
         path = folder / f"rows-{number:05}.parquet"
         rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
+    pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
     write_parts(folder, {"facts": tally_facts(reader.tally)})
 
 

@@ -75,8 +75,14 @@ def read_other_cells(values: pl.Series, decimal: str, is_numeric: bool, hide: bo
     return values.zip_with(is_amount, text)
 
 
+def _decimal_mark(cells: Cells, values: pl.Series) -> str:
+    """An id has no fraction, so in a column of `7` and `1.234` the points mark thousands."""
+    is_id = cells.column.kind in ("person", "peer", "code", "key")
+    return "," if is_id and values.str.contains(r"^\d{1,3}(\.\d{3})*$").all() else cells.decimal
+
+
 def _joined(cells: Cells) -> pl.Series:
-    parts = [identifiers.mend_ids(part, cells.decimal) for part in cells.parts]
+    parts = [identifiers.mend_ids(part, _decimal_mark(cells, part)) for part in cells.parts]
     for part in parts if cells.column.kind != "text" else ():
         identifiers.refuse_ruined_ids(part, cells.where)
     return reduce(lambda left, right: left + "-" + right, parts)
@@ -93,9 +99,13 @@ def _ids(cells: Cells) -> pl.DataFrame:
 def _read_people(cells: Cells) -> pl.DataFrame:
     ids = _ids(cells)["number"]
     is_total = ids.str.to_lowercase().str.strip_chars_end(":").is_in(_TOTALS)
-    return pl.select(
-        value=identifiers.pseudonymise(ids), fault=pl.when(is_total).then(pl.lit("marks a total"))
+    fault = (
+        pl.when(is_total)
+        .then(pl.lit("marks a total"))
+        .when(ids.str.contains(r"^[-–—?._]+$"))
+        .then(pl.lit("is missing"))
     )
+    return pl.select(value=identifiers.pseudonymise(ids), fault=fault)
 
 
 def _read_peers(cells: Cells) -> pl.DataFrame:

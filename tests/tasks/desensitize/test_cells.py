@@ -12,6 +12,11 @@ def test_ids_are_text_and_what_a_spreadsheet_did_to_them_is_mended(tmp_path):
     assert read_column(tmp_path, "person", cells) == [pseudonym(one) for one in expected]
 
 
+def test_points_in_ids_mark_thousands_and_a_dash_or_a_total_is_nobody(tmp_path):
+    assert read_column(tmp_path, "person", ["7", "1.234"]) == [pseudonym("7"), pseudonym("1234")]
+    assert read_column(tmp_path, "person", ["1.5", "-", "Total"]) == [pseudonym("1.5")]
+
+
 def test_booking_7_is_not_person_7(tmp_path):
     assert read_column(tmp_path, "code", ["7"]) == [pseudonym("code\x1f7")]
 

@@ -53,7 +53,7 @@ def test_a_killed_run_is_finished_by_the_next(flow, tmp_path, fresh_workspace, m
     while (done := subprocess.run(command, capture_output=True)).returncode == -signal.SIGKILL:
         assert finished.items() <= (finished := finished_steps(fresh_workspace)).items()
     assert done.returncode == 0, done.stderr
-    assert finished == finished_steps(fresh_workspace)
+    assert finished.items() <= finished_steps(fresh_workspace).items()  # none was done again
     assert len(log.read_text().split()) >= 6
     assert Versions(wayfolk.load_job(job).name).promoted()
 

@@ -35,7 +35,7 @@ def finished_steps(home):
     return {file: file.stat().st_mtime_ns for file in files}
 
 
-@pytest.mark.parametrize("flow", flows_with_others_slow("families"))
+@pytest.mark.parametrize("flow", flows_with_others_slow())
 def test_a_killed_run_is_finished_by_the_next(flow, tmp_path, fresh_workspace, monkeypatch):
     job = write_small_example(flow, tmp_path / "raw")
     (log := tmp_path / "kills").touch()

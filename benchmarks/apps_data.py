@@ -17,7 +17,8 @@ from sklearn.model_selection import KFold
 from sklearn.preprocessing import OneHotEncoder
 
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
-from wayfolk.models.apps.labels import Labels, row_losses, widen
+from wayfolk.models.apps.labels import Labels, widen
+from wayfolk.models.losses import log_losses
 from wayfolk.tasks.apps import features, targets
 
 BANDS = {"age": [23, 30, 40, 50]}
@@ -110,8 +111,8 @@ def tuned_logistic(matrix, labels, train, test):
 
     def validate(target, strength):
         return sum(
-            row_losses(
-                predict(target, strength, train[a], train[b]), labels.codes[target][train[b]]
+            log_losses(
+                labels.codes[target][train[b]], predict(target, strength, train[a], train[b])
             ).sum()
             for a, b in KFold(5, shuffle=True, random_state=0).split(train)
         )
@@ -124,7 +125,7 @@ def tuned_logistic(matrix, labels, train, test):
 
 def measure(prediction, labels):
     return {
-        target: row_losses(prediction[target], codes).mean()
+        target: log_losses(codes, prediction[target]).mean()
         for target, codes in labels.codes.items()
     }
 

@@ -19,8 +19,8 @@ from apps_data import (
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.linear import EmbeddingClassifier
+from wayfolk.models.apps.methods import RECIPES
 from wayfolk.models.apps.next_labels import choose_people_to_label
-from wayfolk.models.apps.recipes import RECIPES
 
 SEEDS = range(5)
 

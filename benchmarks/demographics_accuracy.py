@@ -14,7 +14,7 @@ from apps_data import (
 )
 from sklearn.model_selection import KFold
 
-from wayfolk.models.apps.recipes import RECIPES
+from wayfolk.models.apps.methods import RECIPES
 
 
 def compare(name, sample, methods, shuffle=False):

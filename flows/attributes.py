@@ -1,4 +1,4 @@
-"""What the `demographics` and `cotraining` flows share: app features, scoring and judging."""
+"""The stages that `demographics` and `cotraining` share: features, folds, scores and outcomes."""
 
 from itertools import zip_longest
 from typing import NamedTuple
@@ -8,10 +8,10 @@ from threadpoolctl import threadpool_limits
 from wayfolk.jobs.apps import AppsJob
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
-from wayfolk.tasks.apps.features import build_features
+from wayfolk.tasks.apps.features import describe_people
 from wayfolk.tasks.apps.outcomes import judge_past_scores, replay_champion
-from wayfolk.tasks.apps.scoring import gather_scores, score_people, summarise_scores
-from wayfolk.tasks.apps.training import Lesson, fit_model, plan_fits
+from wayfolk.tasks.apps.scoring import gather_scores, keep_held_out, score_people, summarise_scores
+from wayfolk.tasks.apps.training import Recipe, fit_model, plan_fits, split_people
 from wayfolk.tasks.apps.usage import choose_filters, survey_sessions
 from wayfolk.tasks.node import each
 from wayfolk.tasks.runs import Run
@@ -22,21 +22,34 @@ class Features(NamedTuple):
     shards: list[Stored]
 
 
-def build_app_features(run: Run[AppsJob], tables: Tables) -> Features:
+class Learnt(NamedTuple):
+    features: Features
+    training: Stored
+    fits: list[Stored]  # the model's, then the folds'
+    model: list[Stored]
+
+
+def build_features(run: Run[AppsJob], tables: Tables) -> Features:
     """Filter the sessions, and describe each person, shard by shard."""
     shards = tables.shards("people", "installs", "usage")
     surveys = each(
         survey_sessions, [shard["usage"] for shard in shards if "usage" in shard], run.as_of
     )
     filters = choose_filters(surveys, run.job.method, run.version)
-    described = each(build_features, zip_longest(shards, surveys), filters, run.job.allow_sensitive)
+    described = each(
+        describe_people, zip_longest(shards, surveys), filters, run.job.allow_sensitive
+    )
     return Features(filters, described)
 
 
-def fit_models(training: Stored, lesson: Lesson) -> list[Stored]:
-    """The model, then the folds' predictions. Each fit takes one core."""
+def learn_attributes(run: Run[AppsJob], tables: Tables, recipe: Recipe) -> Learnt:
+    """Describe everyone, deal the labelled into folds, and fit on all and without each fold."""
+    features = build_features(run, tables)
+    training = split_people(features.shards, tables.only("people", "apps"), recipe)
     with threadpool_limits(1):
-        return each(fit_model, plan_fits(training, lesson), training, lesson)
+        fits = each(fit_model, plan_fits(training, recipe), training, recipe)
+    model = [features.filters, training, fits[0], keep_held_out(training, fits)]
+    return Learnt(features, training, fits, model)
 
 
 def score_everyone(
@@ -47,17 +60,15 @@ def score_everyone(
 
 
 def score_inputs(run: Run[AppsJob], tables: Tables) -> list[Stored]:
-    """Score everyone who is in any input."""
-    features = build_app_features(run, tables)
+    """Score everyone who is in any input with a stored model."""
+    features = build_features(run, tables)
     scores = score_everyone(features, [run.model])
     return [summarise_scores(scores, run.model), features.filters, scores]
 
 
 def rematch(run: Run[AppsJob], tables: Tables, results: list[Stored]) -> Stored:
     """Set the model in use against a new one, on people who were labelled since."""
-    return replay_champion(
-        run.model, build_app_features(run, tables).shards, tables["people"], results
-    )
+    return replay_champion(run.model, build_features(run, tables).shards, tables["people"], results)
 
 
 def hindsight(run: Run[AppsJob], tables: Tables, past: Stored) -> Stored:

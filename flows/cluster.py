@@ -42,8 +42,8 @@ class _OneThreadPerTask(WorkerPlugin):
     """Keeps each library to the worker's own threads. It acts before they are first imported."""
 
     def setup(self, worker: Worker) -> None:
-        os.environ["WAYFOLK_WORKERS"] = "1"
-        os.environ["POLARS_MAX_THREADS"] = str(worker.state.nthreads)
+        for name in ("WAYFOLK_WORKERS", "POLARS_MAX_THREADS"):
+            os.environ[name] = str(worker.state.nthreads)
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
             os.environ.setdefault(name, "1")
 

@@ -1,112 +1,51 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
-from datetime import timedelta
-
-from wayfolk.flows.stays import signalling_to_stays
-from wayfolk.flows.wiring import (
-    AsOf,
-    Out,
-    Promote,
-    Reveal,
-    conclude,
-    flow,
-    read_inputs,
-    scoring_flow,
-    start_run,
-)
+from wayfolk.flows.campaign import build_features, draw_up_campaign, survey_people
+from wayfolk.flows.wiring import Run, Stored, Tables, scoring_flow, training_flow
 from wayfolk.jobs.outbound import OutboundJob
-from wayfolk.storage.stored import Stored
-from wayfolk.storage.tables import Tables
-from wayfolk.tasks.node import each
-from wayfolk.tasks.propensity.assessment import describe_model, evaluate
-from wayfolk.tasks.propensity.features import build_features, day_for_ages
-from wayfolk.tasks.propensity.outcomes import (
-    compare_losses,
-    find_labels,
-    find_model,
-    judge_scores,
-    plan_rematch,
-)
-from wayfolk.tasks.propensity.planning import Plan, plan_scoring, plan_training
-from wayfolk.tasks.propensity.scoring import list_campaign, score_shard, sum_up
+from wayfolk.tasks.propensity import outcomes
+from wayfolk.tasks.propensity.accuracy import evaluate, explain_model
+from wayfolk.tasks.propensity.planning import plan_scoring, plan_training
+from wayfolk.tasks.propensity.scoring import summarise_scores
 from wayfolk.tasks.propensity.split import split_people
-from wayfolk.tasks.propensity.survey import ABOUT_PEOPLE, survey_shard
-from wayfolk.tasks.propensity.training import fit_stack, refit_model, tune
-from wayfolk.tasks.publish import RunResult
-from wayfolk.tasks.runs import Run
+from wayfolk.tasks.propensity.training import fit_model, fit_stack, tune_stack
 from wayfolk.tasks.selection import select_features
 
 
-@flow("outbound")
-def outbound(
-    job: OutboundJob,
-    as_of: AsOf = None,
-    out: Out = None,
-    reveal: Reveal = False,
-    promote: Promote = False,
-) -> RunResult:
+@training_flow(OutboundJob)
+def outbound(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
     """Learn who is about to travel abroad, and score everyone."""
-    run, rules = start_run(job, as_of, out, reveal), job.for_learning()
-    tables = read_inputs(run)
-    plan = plan_training(survey(tables), tables, rules, run.as_of)
-    tables, features = to_features(run, tables, plan)
-    split = split_people(features, plan, find_labels(tables), rules)
-    selection = select_features(split, rules)
-    stack = fit_stack(split, selection, tuning := tune(split, selection, rules), rules)
-    evaluation = evaluate.submit(split, stack, rules, job.threshold)
-    model = refit_model(split, plan, stack)
-    campaign = to_campaign(run, tables, plan, features, model)
-    results = [
-        plan,
-        split,
-        selection,
-        tuning,
-        evaluation.result(),
-        describe_model(selection, model),
-    ]
-    return conclude(run, tables, [*results, model, campaign], promote, rematch)
+    job = run.job.for_learning()
+    plan = plan_training(survey_people(tables), tables, job, run.as_of)
+    features = build_features(run, tables, plan)
+    split = split_people(features.shards, plan, tables, job)
+    selection = select_features(split, job)
+    tuning = tune_stack(split, selection, job)
+    stack = fit_stack(split, selection, tuning, job)
+    accuracy = evaluate.submit(split, stack, job, run.job.threshold)
+    model = fit_model(split, plan, stack)
+    campaign = draw_up_campaign(run, tables, plan, features, model)
+    report = [accuracy.result(), explain_model(selection, model), *features.places]
+    return [plan, split, selection, tuning, *report, model, campaign]
 
 
-def predict(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
-    """Score the inputs with a stored model."""
-    plan = plan_scoring(survey(tables), tables, run.job.for_learning(), run.as_of, run.model)
-    campaign = to_campaign(run, tables, plan, to_features(run, tables, plan)[1], run.model)
-    return [plan, campaign, sum_up(campaign)]
+@scoring_flow(OutboundJob)
+def score(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
+    """Score people with a stored model, and rank them."""
+    plan = plan_scoring(survey_people(tables), tables, run.job.for_learning(), run.as_of, run.model)
+    features = build_features(run, tables, plan)
+    campaign = draw_up_campaign(run, tables, plan, features, run.model)
+    return [summarise_scores(campaign), plan, *features.places, campaign]
 
 
 def rematch(run: Run[OutboundJob], tables: Tables, results: list[Stored]) -> Stored:
-    """Set the model in use against the new one."""
-    rules, challenger = run.job.for_learning(), find_model(results)
-    _, features = to_features(run, tables, plan_rematch(run.model, challenger, tables, rules))
-    return compare_losses(features, run.model, challenger, find_labels(tables), rules)
+    """Set the model in use against a new one, on rows that neither was trained on."""
+    job = run.job.for_learning()
+    features = build_features(run, tables, outcomes.plan_rematch(run.model, results, tables, job))
+    return outcomes.replay_champion(run.model, features.shards, results, tables, job)
 
 
 def hindsight(run: Run[OutboundJob], tables: Tables, past: Stored) -> Stored:
     """Set a past run's scores against the outcomes."""
-    tables = tables.only("people", "labels")
-    return judge_scores(past, survey(tables), tables, run.job.for_learning(), run.day)
-
-
-def survey(tables: Tables) -> list[Stored]:
-    return each(survey_shard, tables.shards(*ABOUT_PEOPLE))
-
-
-def to_features(run: Run[OutboundJob], tables: Tables, plan: Stored) -> tuple[Tables, list[Stored]]:
-    job, stays, checked = run.job, {}, tables
-    for cutoff in Plan.read(plan).periods.cutoffs if "signalling" in tables else []:
-        found = signalling_to_stays(tables, job, job.stay_rules(), cutoff - timedelta(1))
-        checked, stays[str(cutoff)] = found.tables, [found.places, *found.shards]
-    shards, day = tables.shards(*ABOUT_PEOPLE), day_for_ages(tables, run.day)
-    return checked, each(build_features, shards, plan, stays, job.for_learning(), day)
-
-
-def to_campaign(
-    run: Run[OutboundJob], tables: Tables, plan: Stored, features: list[Stored], model: Stored
-) -> Stored:
-    scored, job = each(score_shard, features, model), run.job
-    return list_campaign(
-        scored, features, plan, model, tables.only("people"), job.output, job.threshold
-    )
-
-
-score = scoring_flow(OutboundJob, predict)
+    known, job = tables.only("people", "labels"), run.job.for_learning()
+    return outcomes.judge_past_scores(past, survey_people(known), known, job, run.day)

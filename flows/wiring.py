@@ -14,6 +14,7 @@ from pydantic import Field
 
 from wayfolk.flows.runner import task_runner
 from wayfolk.jobs.job import Job
+from wayfolk.registry import wiring
 from wayfolk.storage.history import PastRun
 from wayfolk.storage.locking import sharing
 from wayfolk.storage.retention import clean_workspace, note_tables
@@ -26,11 +27,14 @@ from wayfolk.tasks.drift import measure_drift
 from wayfolk.tasks.inputs import desensitize, gather_tables, ingest, list_files
 from wayfolk.tasks.node import each
 from wayfolk.tasks.past import name_past_run, read_past_scores
-from wayfolk.tasks.promotion import Rematch, hold_rematch, settle_promotion
+from wayfolk.tasks.promotion import hold_rematch, settle_promotion
 from wayfolk.tasks.publish import RunResult, publish, send_scores, store_model, write_report
+from wayfolk.tasks.quality import add_late_rejections
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import AnyJob, Run, open_run, with_model
 from wayfolk.tasks.scrubbing import scrubbed
+
+__all__ = ["Run", "Stored", "Tables", "each", "evaluation_flow", "scoring_flow", "training_flow"]
 
 AsOf = Annotated[date | None, Field(description="The date that the run is about.")]
 Out = Annotated[
@@ -41,8 +45,71 @@ Promote = Annotated[bool, Field(description="Put the new model version to use at
 Model = Annotated[str | None, Field(description="The model version. By default, the one in use.")]
 
 Arguments = ParamSpec("Arguments")
-Predict = Callable[[Run[AnyJob], Tables], list[Stored]]
+Wiring = Callable[[Run[AnyJob], Tables], list[Stored]]
+Wrapper = Callable[[Wiring[AnyJob]], Flow[..., RunResult]]
 Hindsight = Callable[[Run[AnyJob], Tables, Stored], Stored]
+
+
+def training_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
+    """Make a flow that reads the inputs, trains as wired, stores the version and publishes."""
+
+    def wrap(wire: Wiring[AnyJob]) -> Flow[..., RunResult]:
+        def train(
+            job: Any,
+            as_of: AsOf = None,
+            out: Out = None,
+            reveal: Reveal = False,
+            promote: Promote = False,
+        ) -> RunResult:
+            run = start_run(job, as_of, out, reveal)
+            tables = read_inputs(run)
+            stored = wire(run, tables)
+            if run.due and not promote:
+                stored = hold_rematch(run, tables, stored, wiring(job.flow, "rematch"))
+            results = Results(stored)
+            return _publish_run(run, tables, results, store_model(run, tables, results), promote)
+
+        return flow(job_class.model_fields["flow"].default)(
+            _name(train, wire.__name__, wire, job_class)
+        )
+
+    return wrap
+
+
+def scoring_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
+    """Make the flow `score`, which reads the inputs, scores as wired and publishes."""
+
+    def wrap(wire: Wiring[AnyJob]) -> Flow[..., RunResult]:
+        def score(
+            job: Any,
+            as_of: AsOf = None,
+            out: Out = None,
+            model: Model = None,
+            reveal: Reveal = False,
+        ) -> RunResult:
+            run = with_model(start_run(job.for_scoring(), as_of, out, reveal), model)
+            tables = read_inputs(run)
+            scored = wire(run, tables)
+            results = Results([*scored, measure_drift(Results(scored), run.model)])
+            return _publish_run(run, tables, results, run.model.folder.name)
+
+        return flow("score")(_name(score, "score", wire, job_class))
+
+    return wrap
+
+
+def evaluation_flow(hindsight: Hindsight[AnyJob]) -> Flow[..., RunResult]:
+    """The flow `evaluate` for one kind of job."""
+
+    def evaluate(job: Job, past: PastRun, until: AsOf = None, out: Out = None) -> RunResult:
+        """Set a past run's scores against the outcomes that the job's inputs now hold."""
+        now: Any = replace(start_run(job, until, out, False), kind="evaluate")
+        tables, scores = read_inputs(now), read_past_scores(past)
+        run = replace(now, as_of=past.as_of)
+        judged = Results([hindsight(run, tables, scores), name_past_run(past)])
+        return _publish_run(run, tables, judged, past.record["model_version"])
+
+    return flow("evaluate")(evaluate)
 
 
 def flow(name: str) -> Callable[[Callable[Arguments, RunResult]], Flow[Arguments, RunResult]]:
@@ -86,54 +153,19 @@ def read_inputs(run: Run) -> Tables:
     return tables
 
 
-def conclude(
-    run: Run[AnyJob],
-    tables: Tables,
-    stored: list[Stored],
-    promote: Promote,
-    rematch: Rematch[AnyJob],
-) -> RunResult:
-    """Store the model version, publish the run, and decide whether the version goes into use."""
-    results = Results(stored if promote else hold_rematch(run, tables, stored, rematch))
-    return _publish_run(run, tables, results, store_model(run, tables, results), promote)
-
-
-def scoring_flow(job_class: type[AnyJob], predict: Predict[AnyJob]) -> Flow[..., RunResult]:
-    """The flow `score` for one kind of job."""
-
-    def score(
-        job: Job, as_of: AsOf = None, out: Out = None, model: Model = None, reveal: Reveal = False
-    ) -> RunResult:
-        """Score the job's inputs with a stored model."""
-        run: Any = with_model(start_run(job.for_scoring(), as_of, out, reveal), model)
-        tables = read_inputs(run)
-        scored = predict(run, tables)
-        results = Results([*scored, measure_drift(Results(scored), run.model)])
-        return _publish_run(run, tables, results, run.model.folder.name)
-
-    score.__annotations__["job"] = job_class
-    score.__module__, score.__qualname__ = predict.__module__, "score"
-    return flow("score")(score)
-
-
-def evaluation_flow(hindsight: Hindsight[AnyJob]) -> Flow[..., RunResult]:
-    """The flow `evaluate` for one kind of job."""
-
-    def evaluate(job: Job, past: PastRun, until: AsOf = None, out: Out = None) -> RunResult:
-        """Set a past run's scores against the outcomes that the job's inputs now hold."""
-        now: Any = replace(start_run(job, until, out, False), kind="evaluate")
-        tables, scores = read_inputs(now), read_past_scores(past)
-        run = replace(now, as_of=past.as_of)
-        judged = Results([hindsight(run, tables, scores), name_past_run(past)])
-        return _publish_run(run, tables, judged, past.record["model_version"])
-
-    return flow("evaluate")(evaluate)
+def _name(body: Any, name: str, wire: Wiring[AnyJob], job_class: type[AnyJob]) -> Any:
+    """Prefect draws its form from the job's class, and a deployment imports the flow by name."""
+    module = job_class.model_fields["flow"].default.replace("-", "_")
+    body.__module__, body.__name__, body.__qualname__ = f"wayfolk.flows.{module}", name, name
+    body.__annotations__["job"], body.__doc__ = job_class, wire.__doc__
+    return body
 
 
 def _publish_run(
     run: Run, tables: Tables, results: Results, version: str | None, promote: bool = False
 ) -> RunResult:
     show_progress(90, "Writing the output")
+    tables = add_late_rejections(tables, results.merged("rejected"))
     page = write_report(run, tables, results, version)
     result = publish(run, tables, results, version, page)
     if run.kind != "evaluate":

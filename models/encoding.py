@@ -8,6 +8,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wayfolk.frames import list_commonest
+
 
 def as_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pl.DataFrame:
     """Return a polars frame, a pandas frame or an array as a polars frame.
@@ -52,7 +54,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         frame = as_frame(self, X, reset=True)
         self.categories_ = {
-            column.name: self._list_categories(column)
+            column.name: list_commonest(column, self.min_count, self.max_categories)
             for column in frame
             if is_category(column.dtype)
         }
@@ -69,12 +71,6 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.asarray(self.columns_, dtype=object)
-
-    def _list_categories(self, column: pl.Series) -> list[str]:
-        counts = column.cast(pl.String).drop_nulls().alias("value").value_counts()
-        common = counts.filter(pl.col("count") >= self.min_count)
-        ranked = common.sort("count", "value", descending=[True, False])
-        return ranked["value"].head(self.max_categories).to_list()
 
     def _encode(self, column: pl.Expr, name: str) -> pl.Expr:
         if name not in self.categories_:

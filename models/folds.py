@@ -1,15 +1,6 @@
-"""Folds that keep groups whole and classes in proportion, and running work over them."""
-
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+"""Folds that keep groups whole and classes in proportion."""
 
 import numpy as np
-from joblib import Parallel, delayed
-
-from wayfolk.cores import available_cores
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def assign_folds(
@@ -32,9 +23,3 @@ def assign_folds(
 def fold_rows(folds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """List each fold's (training rows, held-out rows), as scikit-learn's `cv` takes them."""
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
-
-
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """Run single-threaded `work` on each item, one item a core, and keep their order."""
-    run = Parallel(n_jobs=available_cores(), prefer="threads")
-    return run(delayed(work)(item) for item in items)

@@ -4,13 +4,13 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import polars as pl
-from numba import njit
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.encoding import FrameEncoder, as_frame
 
 Criterion = Literal["quotient", "difference"]
@@ -41,7 +41,7 @@ def quantile_edges(column: np.ndarray, bins: int) -> np.ndarray:
     return np.unique(values[np.arange(1, bins) * len(values) // bins - 1])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def count_edges_below(column: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:
     for row in range(len(column)):
         codes[row] = GAP if np.isnan(column[row]) else 0
@@ -50,7 +50,7 @@ def count_edges_below(column: np.ndarray, edges: np.ndarray, codes: np.ndarray) 
             codes[row] += column[row] > edge
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def mutual_information(codes: np.ndarray, other: np.ndarray, levels: int) -> np.ndarray:
     """The bits that each row of `codes` shares with `other`, whose values lie below `levels`."""
     bits = np.zeros(len(codes))

@@ -8,6 +8,7 @@ from itertools import groupby
 import polars as pl
 
 from wayfolk.jobs.job import Job
+from wayfolk.storage.tables import spell_content
 from wayfolk.tasks import quality
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
@@ -78,7 +79,7 @@ def _describe_input(
     notes = assessed["notes"] | quality.count_words_among_numbers(files, types)
     yield from (f"in {count:,} rows {note}" for note, count in notes.items())
     yield from (f"{name} repeats another file" for name in assessed["repeated_files"])
-    yield f"content: {sum(int(file.facts['content'], 16) for file in files) % 2**64:016x}"
+    yield f"content: {spell_content(sum(int(file.facts['content'], 16) for file in files))}"
 
 
 def _describe_plan(plan: Plan) -> Iterator[str]:

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
+from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
 from wayfolk.schemas import ID_LIST, Schema
 from wayfolk.storage.locking import stepping_aside
@@ -89,7 +90,7 @@ def _await_day(path: Path, day: date, deadline: datetime) -> None:
 
     if is_waiting():
         announce(f"Waiting for {fill_date(path, day)} until {deadline:%Y-%m-%d %H:%M %Z}.")
-        with stepping_aside():
+        with stepping_aside(), holding_core(False):
             while is_waiting():
                 time.sleep(POLL_S)
 

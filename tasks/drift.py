@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 from scipy.special import chdtri
 
+from wayfolk.frames import list_commonest
+from wayfolk.schemas import ID_COLUMNS
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import stored
@@ -67,16 +69,13 @@ def measure_drift(results: Results, model: Stored) -> Parts:
 def _read_watched(results: Results) -> dict[str, pl.Series]:
     holder = results.holder("watched")
     watched = holder.frame("watched") if holder else pl.DataFrame()
-    people = ("person_id", "person_a", "person_b")
-    return {values.name: values for values in watched.drop(people, strict=False)}
+    return {values.name: values for values in watched.drop(ID_COLUMNS, strict=False)}
 
 
 def _choose_bins(values: pl.Series) -> Profile:
     """Bins that training fills evenly. No rare category or extreme value is named in them."""
     if not values.dtype.is_numeric():
-        counts = values.cast(pl.String).drop_nulls().rename("value").value_counts()
-        common = counts.filter(pl.col("count") >= MIN_GROUP).sort("count", "value", descending=True)
-        return {"categories": common["value"].head(MAX_CATEGORIES).to_list()}
+        return {"categories": list_commonest(values, MIN_GROUP, MAX_CATEGORIES)}
     numbers = _as_numbers(values)
     numbers = numbers[np.isfinite(numbers)]
     bins = min(BINS, len(numbers) // MIN_GROUP)

@@ -16,12 +16,9 @@ def mean(values: np.ndarray) -> Metric:
     return lambda weights: _ratio(weights @ values, weights.sum())
 
 
-def log_losses(classes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each row's log loss, from a column for each class or from the chance of class 1."""
-    classes = np.asarray(classes, np.int64)
-    if probabilities.ndim == 1:
-        probabilities = np.column_stack([1 - probabilities, probabilities])
-    return -np.log(probabilities[np.arange(len(classes)), classes].clip(1e-15))
+def ratio(above: np.ndarray, below: np.ndarray) -> Metric:
+    """The ratio of two sums over the rows, such as hits to flags."""
+    return lambda weights: _ratio(weights @ above, weights @ below)
 
 
 def auc(truth: np.ndarray, scores: np.ndarray) -> Metric:
@@ -43,8 +40,7 @@ def auc(truth: np.ndarray, scores: np.ndarray) -> Metric:
 def f1(truth: np.ndarray, predicted: np.ndarray) -> Metric:
     """The harmonic mean of precision and recall."""
     truth, predicted = np.asarray(truth, np.float64), np.asarray(predicted, np.float64)
-    hits, flagged = 2 * truth * predicted, truth + predicted
-    return lambda weights: _ratio(weights @ hits, weights @ flagged)
+    return ratio(2 * truth * predicted, truth + predicted)
 
 
 def average(metrics: list[Metric]) -> Metric:
@@ -86,26 +82,30 @@ def compare(
     return results
 
 
-def verdict(
+def find_standing(
     comparison: dict[str, Any], metric: str, baselines: list[str], higher_is_better: bool = True
+) -> tuple[str, str]:
+    """The best of the baselines, and how the first model stands to it, such as `beats`."""
+    sign = 1 if higher_is_better else -1
+    best = max(baselines, key=lambda name: sign * (comparison[name][metric]["value"] or 0.0))
+    theirs, ours = comparison[best][metric], next(iter(comparison.values()))[metric]["value"]
+    low, high = sorted((sign * (theirs["gap_low"] or 0.0), sign * (theirs["gap_high"] or 0.0)))
+    if low > 0 or high < 0:
+        return best, "beats" if low > 0 else "loses to"
+    side = "behind" if sign * (ours - theirs["value"]) < 0 else "ahead of"
+    return best, "equals" if ours == theirs["value"] else f"is {side}, but within noise of,"
+
+
+def verdict(
+    comparison: dict[str, Any], metric: str, baselines: list[str], spelling: str = "{:.3f}"
 ) -> str:
     """Say in words how the first model stands to the best of the baselines."""
-    sign = 1 if higher_is_better else -1
     known = [name for name in baselines if np.isfinite(comparison[name][metric]["value"] or 0.0)]
     if not known:
         return "There are too few held-out rows to compare it with a baseline."
-    best = max(known, key=lambda name: sign * (comparison[name][metric]["value"] or 0.0))
-    theirs = comparison[best][metric]
-    ours = next(iter(comparison.values()))[metric]["value"]
-    low, high = sorted((sign * (theirs["gap_low"] or 0.0), sign * (theirs["gap_high"] or 0.0)))
-    if low > 0:
-        standing = "It beats"
-    elif high < 0:
-        standing = "It loses to"
-    else:
-        side = "behind" if sign * (ours - theirs["value"]) < 0 else "ahead of"
-        standing = "It equals" if ours == theirs["value"] else f"It is {side}, but within noise of,"
-    return f"{standing} the best baseline, {best} ({metric} {theirs['value']:.3f})."
+    best, standing = find_standing(comparison, metric, known)
+    theirs = spelling.format(comparison[best][metric]["value"])
+    return f"It {standing} the best baseline, {best} ({theirs})."
 
 
 def _interval(values: np.ndarray) -> tuple[float, float]:

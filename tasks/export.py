@@ -6,6 +6,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as columns
 
+from wayfolk.schemas import ID_COLUMNS
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
@@ -13,7 +14,6 @@ from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.inputs import ingest
 from wayfolk.tasks.runs import Run
 
-ID_COLUMNS = ("person_id", "person_a", "person_b")
 REVEALED = ("scores", "ties")
 _NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
 _FORMULA = r"^[=+\-@\t\r]"

@@ -15,10 +15,11 @@ from wayfolk.storage.ledger import Spelling, open_ledger
 from wayfolk.storage.locking import alone
 from wayfolk.storage.retention import delete, list_leftovers
 from wayfolk.storage.stored import Stored
+from wayfolk.storage.tables import hash_rows, list_row_files, spell_content
 from wayfolk.storage.workspace import forgotten_file, workspace
 from wayfolk.storage.writing import replacing, write_json
 from wayfolk.tasks.desensitize.cells import Rules
-from wayfolk.tasks.desensitize.rows import RowReader, hash_rows
+from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.plan import Request, plan_file
 
 
@@ -100,7 +101,7 @@ def _keep_out(pseudonyms: pl.Series) -> pl.Series:
 
 def _erase_table(table: Stored, eraser: Eraser) -> None:
     """Leave the table as ingest would make it now, so that its file need not be read again."""
-    files = sorted(table.folder.glob("rows-*.parquet"))
+    files = list_row_files(table)
     facts = table.value("facts") if table.is_intact() else None
     # Where a row became several, or other columns were tallied, only ingest can count again.
     if not facts or facts["others"] or facts["rows"] != _count_rows(files):
@@ -110,7 +111,7 @@ def _erase_table(table: Stored, eraser: Eraser) -> None:
     rows = _count_rows(files)
     content = sum(hash_rows(pl.read_parquet(file, glob=False)) for file in files)
     facts |= {"opted_out": facts["opted_out"] + facts["rows"] - rows, "rows": rows}
-    write_json(table.folder / "facts.json", facts | {"content": f"{content % 2**64:016x}"})
+    write_json(table.folder / "facts.json", facts | {"content": spell_content(content)})
     seal(table.folder)
 
 

@@ -7,7 +7,11 @@ import polars as pl
 from pydantic import TypeAdapter
 
 from wayfolk.storage.stored import Stored, store, write_parts
-from wayfolk.storage.tables import Table, Tables
+from wayfolk.storage.tables import (
+    Table,
+    Tables,
+    list_row_files,
+)
 from wayfolk.storage.workspace import forgotten_file
 from wayfolk.tasks import quality
 from wayfolk.tasks.desensitize.cells import Rules
@@ -95,7 +99,7 @@ def gather_tables(run: Run, planned: list[Planned], parts: list[Stored]) -> Tabl
 
 def read_excluded(opt_outs: list[Stored]) -> pl.Series:
     """The pseudonyms of those who opted out or were forgotten."""
-    files = [file for part in opt_outs for file in part.folder.glob("rows-*.parquet")]
+    files = [file for part in opt_outs for file in list_row_files(part)]
     files += [forgotten_file()] if forgotten_file().exists() else []
     if not files:
         return pl.Series("person_id", [], pl.String)

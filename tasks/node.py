@@ -11,6 +11,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.futures import wait
 
+from wayfolk.cores import holding_core
 from wayfolk.errors import PassingError
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.tasks.scrubbing import scrubbed
@@ -25,7 +26,7 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
 
     @functools.wraps(work)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        with scrubbed(name):
+        with scrubbed(name), holding_core():
             logging.getLogger("wayfolk.progress").info(name)
             return work(*args, **kwargs)
 

@@ -6,8 +6,8 @@ from datetime import date
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.sensitive import ADULT_AGE
 
-ADULT_AGE = 18
 UNDER_AGE = f"under {ADULT_AGE}"  # why a row has no score
 
 _YES = ["1", "yes", "y", "true", "t", "是", "ja", "oui"]

@@ -16,12 +16,18 @@ from wayfolk.tasks.runs import AnyJob, Run, with_model
 Rematch = Callable[[Run[AnyJob], Tables, list[Stored]], Stored]
 
 
+def list_losses(champion: Any = (), challenger: Any = ()) -> Parts:
+    """What a rematch gives: each row's loss under the model in use, and under the new one."""
+    losses = {"champion": champion, "challenger": challenger}
+    return {"losses": pl.DataFrame(losses, dict.fromkeys(losses, pl.Float64))}
+
+
 def hold_rematch(
     run: Run[AnyJob], tables: Tables, results: list[Stored], rematch: Rematch[AnyJob]
 ) -> list[Stored]:
-    """On a schedule, test the new model against the one in use. The verdict joins the results."""
+    """Test the new model against the one in use. The verdict joins the results."""
     champion = Versions(run.job.name).promoted()
-    if not (run.due and champion and Results(results).files("model")):
+    if not (champion and Results(results).files("model")):
         return results
     try:
         played: Stored | str = rematch(with_model(run, champion), tables, results)

@@ -1,13 +1,13 @@
 """What was wrong with the inputs, and when that is too much to go on."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.schemas import fold_header
-from wayfolk.storage.tables import ColumnType, name_source
+from wayfolk.storage.tables import ColumnType, Tables, name_source
 from wayfolk.tasks.ingest import identifying
 from wayfolk.tasks.ingest.plan import Plan, Request
 
@@ -56,6 +56,16 @@ def assess_input(files: list[FileRead]) -> dict[str, Any]:
         "notes": total("notes"),
         "dropped_columns": {h: why for file in used for h, why in file.plan.dropped.items()},
     }
+
+
+def add_late_rejections(tables: Tables, rejected: dict[str, dict[str, int]]) -> Tables:
+    """Count the rows that only another input could show to be bad, by input and rule."""
+    quality = dict(tables.quality)
+    for name, counts in rejected.items():
+        held, lost = quality[name], +Counter(counts)
+        kept = held["rows_kept"] - lost.total()
+        quality[name] = held | {"rejected": held["rejected"] | lost, "rows_kept": kept}
+    return replace(tables, quality=quality)
 
 
 def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: float) -> None:

@@ -7,6 +7,7 @@ findings   what else was wrong with the data, or was skipped
 sections   the body of the report
 metrics    for metrics.json
 quality    for quality.json
+rejected   by input and rule, the rows that turned out bad after they were read
 as_of      the date that the scores are about, where the data decides it
 scores     a row for each person, or several
 watched    the model's main inputs, a row for each person, by which drift is told
@@ -31,6 +32,10 @@ class Results:
     def holder(self, name: str) -> Stored | None:
         """The last result that has this part."""
         return next((one for one in reversed(self.stored) if one.has(name)), None)
+
+    def owner(self, name: str) -> Stored:
+        """The last result that has this part, which must be there."""
+        return next(one for one in reversed(self.stored) if one.has(name))
 
     def listed(self, name: str) -> list[Any]:
         return [item for value in self._values(name) for item in value]

@@ -44,9 +44,9 @@ def select_features(split: Stored, job: OutboundJob) -> Parts:
         ],
         "curve": [{"Features": count, "AUC": trial.auc} for count, trial in curve.items()],
         "alerts": [
-            f"Likely leak: '{name}' alone nearly gives the label (AUC {auc:.3f}). If it is "
-            "known only "
-            "after the outcome, list it under `ignore`; until then the figures here are too good."
+            f"Likely leak: '{name}' alone nearly gives the label (AUC {auc:.3f}). If it is known "
+            "only after the outcome, list it under `ignore`; until then the figures here are too "
+            "good."
             for name, auc in leaks.items()
         ],
         "metrics": {

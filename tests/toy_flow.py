@@ -5,23 +5,14 @@ from typing import Literal
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from wayfolk.flows.wiring import (
-    AsOf,
-    Out,
-    Promote,
-    Reveal,
-    conclude,
-    flow,
-    read_inputs,
-    scoring_flow,
-    start_run,
-)
+from wayfolk.flows.wiring import scoring_flow, training_flow
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.job import Job
 from wayfolk.schemas import PERSON, TIME, Schema, optional
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import each, stored
 from wayfolk.tasks.people import read_labels
+from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.report import blocks, charts
 
 
@@ -85,23 +76,17 @@ def build_features(tables):
     return each(count_calls, tables.shards("people", "calls", shard_rows=50))
 
 
-@flow("toy")
-def toy(
-    job: ToyJob,
-    as_of: AsOf = None,
-    out: Out = None,
-    reveal: Reveal = False,
-    promote: Promote = False,
-):
-    run = start_run(job, as_of, out, reveal)
-    tables = read_inputs(run)
+@training_flow(ToyJob)
+def toy(run, tables):
     features = build_features(tables)
     model = fit_model(features, tables["people"].source)
-    return conclude(run, tables, [model, score_people(features, model)], promote, None)
+    return [model, score_people(features, model)]
 
 
-def predict(run, tables):
+@scoring_flow(ToyJob)
+def score(run, tables):
     return [score_people(build_features(tables), run.model)]
 
 
-score = scoring_flow(ToyJob, predict)
+def rematch(run, tables, results):
+    return stored(list_losses)()

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from wayfolk.models.apps.classifier import MODEL, Parts, TargetsClassifier
+from wayfolk.models.apps.classifier import MODEL, Predictions, TargetsClassifier
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.leaves import LeafClassifier, PaperTrees
@@ -53,7 +53,7 @@ class BinaryFrame(TargetsClassifier):
             for goal, size in goals.sizes.items()
         }
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         chances = np.mean([fold.transform(features) for fold in self.binaries_], axis=0)
         matrix = np.hstack([self.preferences_.transform(features), chances], dtype=np.float32)
         return {MODEL: {goal: model.predict_proba(matrix) for goal, model in self.models_.items()}}

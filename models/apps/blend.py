@@ -6,13 +6,14 @@ from sklearn.base import clone
 from wayfolk.models.apps.classifier import (
     MODEL,
     Candidate,
-    Parts,
+    Predictions,
     TargetsClassifier,
     validation_folds,
 )
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.joint import fit_association
-from wayfolk.models.apps.labels import Labels, Prediction, row_losses
+from wayfolk.models.apps.labels import Labels, Prediction
+from wayfolk.models.losses import log_losses, sure_gain
 
 
 class Blend(TargetsClassifier):
@@ -34,7 +35,7 @@ class Blend(TargetsClassifier):
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         folds = validation_folds(labels, self.seed)
         self.candidates_ = {name: clone(candidate) for name, candidate in self.candidates.items()}
-        parts: Parts = {}
+        parts: Predictions = {}
         for name, candidate in self.candidates_.items():
             parts |= name_parts(name, candidate.fit_validated(features, labels, folds))
         held_out, self.weights_ = labels[np.concatenate(folds)], {}
@@ -42,7 +43,7 @@ class Blend(TargetsClassifier):
             rows, codes = held_out.known(target)
             names = [name for name, part in parts.items() if target in part]
             losses = np.column_stack(
-                [row_losses(parts[name][target][rows], codes) for name in names]
+                [log_losses(codes, parts[name][target][rows]) for name in names]
             )
             trust = np.array([(self.trust or {}).get(name, 0.0) for name in names])
             self.weights_[target] = dict(zip(names, weigh(losses, trust).tolist(), strict=True))
@@ -51,13 +52,13 @@ class Blend(TargetsClassifier):
             margins = [margin[rows] for margin in self._mix(parts).values()]
             self.association_ = fit_association(margins, codes)
 
-    def _predict(self, features: AppFeatures) -> Parts:
-        parts: Parts = {}
+    def _predict(self, features: AppFeatures) -> Predictions:
+        parts: Predictions = {}
         for name, candidate in self.candidates_.items():
             parts |= name_parts(name, candidate._predict(features))
         return {**parts, MODEL: self._mix(parts)}
 
-    def _mix(self, parts: Parts) -> Prediction:
+    def _mix(self, parts: Predictions) -> Prediction:
         return {
             target: np.sum(
                 [weight * parts[name][target] for name, weight in weights.items()], axis=0
@@ -66,7 +67,7 @@ class Blend(TargetsClassifier):
         }
 
 
-def name_parts(name: str, parts: Parts) -> Parts:
+def name_parts(name: str, parts: Predictions) -> Predictions:
     """A classifier's parts; or, where it has none, its own prediction under `name`."""
     return {part: parts[part] for part in parts if part != MODEL} or {name: parts[MODEL]}
 
@@ -82,6 +83,5 @@ def weigh(losses: np.ndarray, trust: np.ndarray) -> np.ndarray:
     for _ in range(2000):
         weights = weights * (chances.T @ (1 / (chances @ weights))) + trust
         weights /= weights.sum()
-    leads = -np.log(chances @ weights)[:, None] - losses
-    clear_leads = leads.mean(axis=0) - leads.std(axis=0) / np.sqrt(len(leads))
+    clear_leads = sure_gain(-np.log(chances @ weights)[:, None] - losses)
     return np.eye(len(trust))[clear_leads.argmax()] if clear_leads.max() > 0 else weights

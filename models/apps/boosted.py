@@ -6,7 +6,7 @@ import lightgbm
 import numpy as np
 from scipy.special import softmax
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Parts
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.linear import EmbeddingClassifier
@@ -31,7 +31,7 @@ class BoostedEmbeddingClassifier(Candidate):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         self.linear_ = EmbeddingClassifier(seed=self.seed)
         logits, rows = self.linear_.fit_left_out(features, labels), np.concatenate(folds)
         features, self.trees_, corrections = _for_trees(features), {}, {}
@@ -46,7 +46,7 @@ class BoostedEmbeddingClassifier(Candidate):
                 self.trees_[target] = trees
         return _list_parts({target: logits[target][rows] for target in logits}, corrections)
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         for_trees = _for_trees(features)
         corrections = {
             target: np.mean([_correct(*tree, for_trees) for tree in trees], axis=0)
@@ -96,7 +96,7 @@ def _correct(apps: Preferences, booster: lightgbm.Booster, features: AppFeatures
     return np.asarray(booster.predict(apps.transform(features), raw_score=True, num_threads=1))
 
 
-def _list_parts(logits: dict[str, np.ndarray], corrections: dict[str, np.ndarray]) -> Parts:
+def _list_parts(logits: dict[str, np.ndarray], corrections: dict[str, np.ndarray]) -> Predictions:
     return {
         LINEAR: {target: softmax(logits[target], axis=1) for target in logits},
         BOOSTED: {name: softmax(logits[name] + corrections[name], axis=1) for name in corrections},

@@ -11,7 +11,7 @@ from wayfolk.models.apps.joint import couple, fit_association, split_joint
 from wayfolk.models.apps.labels import Labels, Prediction
 
 MODEL = "model"
-Parts = dict[str, Prediction]  # the prediction under `MODEL`, and those of its parts by name
+Predictions = dict[str, Prediction]  # the prediction under `MODEL`, and those of its parts by name
 
 
 class TargetsClassifier(ClassifierMixin, BaseEstimator):
@@ -44,14 +44,14 @@ class TargetsClassifier(ClassifierMixin, BaseEstimator):
         pairs = zip(self.classes_, self.predict_proba(X), strict=True)
         return np.column_stack([classes[matrix.argmax(axis=1)] for classes, matrix in pairs])
 
-    def predict_parts(self, features: AppFeatures) -> Parts:
+    def predict_parts(self, features: AppFeatures) -> Predictions:
         """The model's prediction and its parts', each with the joint class where there is one."""
         check_is_fitted(self)
         return {name: self._add_joint(part) for name, part in self._predict(features).items()}
 
     def predict_held_out(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> list[Parts]:
+    ) -> list[Predictions]:
         """For each fold of rows, the predictions of a copy that was fitted without them."""
         parts = []
         for held_out in folds:
@@ -63,7 +63,7 @@ class TargetsClassifier(ClassifierMixin, BaseEstimator):
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         raise NotImplementedError
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         raise NotImplementedError
 
     def _note_targets(self, labels: Labels) -> None:
@@ -91,7 +91,7 @@ class Candidate(TargetsClassifier):
 
     def fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         """Fit, and return held-out predictions for the rows of `folds`, in that order."""
         self._note_targets(labels)
         return self._fit_validated(features, labels, folds)
@@ -101,7 +101,7 @@ class Candidate(TargetsClassifier):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         raise NotImplementedError
 
 

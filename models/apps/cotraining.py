@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.preprocessing import MinMaxScaler
 
-from wayfolk.models.apps.classifier import MODEL, Parts, TargetsClassifier
+from wayfolk.models.apps.classifier import MODEL, Predictions, TargetsClassifier
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.problems import MAX_ROUNDS, Problems, for_prediction, pretrain
@@ -46,7 +46,7 @@ class CoTrainingClassifier(TargetsClassifier):
 
     def predict_held_out(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> list[Parts]:
+    ) -> list[Predictions]:
         """Train the networks of all the folds together."""
         together, problems, parts = clone(self), Problems.of(labels, folds), []
         together._train(features, labels, problems)
@@ -96,9 +96,9 @@ class CoTrainingClassifier(TargetsClassifier):
             ]
         )
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         views = split_views(self.scaler_, features.views)
-        parts: Parts = {name: {} for name in (MODEL, LABELS_ONLY, *VIEWS)}
+        parts: Predictions = {name: {} for name in (MODEL, LABELS_ONLY, *VIEWS)}
         for problem, (target, prior) in enumerate(self.priors_.items()):
             before, after = (
                 np.exp(classify(weights, problem, views, len(prior)))

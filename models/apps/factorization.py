@@ -10,6 +10,8 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from wayfolk.models.losses import logit_losses
+
 DIVERGED = 1e6  # a factor this large means that the learning rate is too high for the inputs
 
 
@@ -89,8 +91,7 @@ class FactorizationMachine(ClassifierMixin, BaseEstimator):
         self.bias_, self.weights_, self.factors_ = best
 
     def _loss(self, X: Any, y: np.ndarray) -> float:
-        logits = self._score(sparse.csr_array(X))
-        return np.logaddexp(0, np.where(y == self.classes_[1], -logits, logits)).mean()
+        return logit_losses(y == self.classes_[1], self._score(sparse.csr_array(X))).mean()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -103,11 +103,6 @@ class Labels:
         return [rows[folds == fold] for fold in np.unique(folds)]
 
 
-def row_losses(probabilities: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """Each row's log loss, in nats."""
-    return -np.log(probabilities[np.arange(len(codes)), codes].clip(1e-12))
-
-
 def widen(probabilities: np.ndarray, seen: np.ndarray, size: int, rows: int) -> np.ndarray:
     """Give the classes that none of `rows` training rows had the chance of half a row each."""
     wide = np.full((len(probabilities), size), 0.5 / max(rows, 1))

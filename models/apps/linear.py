@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Parts
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions
 from wayfolk.models.apps.evidence import Spectrum, calibrate, list_contrasts, solve, weigh_signals
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
@@ -51,11 +51,11 @@ class EmbeddingClassifier(Candidate):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         logits, rows = self.fit_left_out(features, labels), np.concatenate(folds)
         return {MODEL: {target: softmax(logits[target][rows], axis=1) for target in logits}}
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         logits = self.find_logits(features)
         return {MODEL: {target: softmax(logits[target], axis=1) for target in logits}}
 

@@ -4,10 +4,11 @@ import numpy as np
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Parts
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.labels import Labels, row_losses
+from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.plain import AllClasses
+from wayfolk.models.losses import log_losses
 
 STRENGTHS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0)
 FIRST_TRIED = 3
@@ -21,7 +22,7 @@ class TfidfLogistic(Candidate):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         self.models_, prediction = {}, {}
         for target, size in labels.sizes.items():
             strength, prediction[target] = tune(features.documents, labels.only(target), folds)
@@ -30,7 +31,7 @@ class TfidfLogistic(Candidate):
             )
         return {MODEL: prediction}
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         models = self.models_.items()
         return {MODEL: {name: model.predict_proba(features.documents) for name, model in models}}
 
@@ -56,7 +57,7 @@ def tune(
                 for fold in folds
             ]
         )
-        return row_losses(chances[rows], codes).sum(), position, chances
+        return log_losses(codes, chances[rows]).sum(), position, chances
 
     best = validate(FIRST_TRIED)
     for step in (-1, 1):

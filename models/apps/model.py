@@ -7,7 +7,7 @@ import polars as pl
 from sklearn.base import BaseEstimator, clone
 
 from wayfolk.models.apps.blend import name_parts
-from wayfolk.models.apps.classifier import MODEL, Parts, TargetsClassifier
+from wayfolk.models.apps.classifier import MODEL, Predictions, TargetsClassifier
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.labels import Labels, Prediction
 
@@ -37,7 +37,7 @@ class AttributeModel(BaseEstimator):
         folds: list[np.ndarray],
         catalog: pl.DataFrame | None = None,
         rivals: dict[str, TargetsClassifier] | None = None,
-    ) -> list[Parts]:
+    ) -> list[Predictions]:
         """For each fold, what this model, its parts and its `rivals` predict without its labels.
 
         With one fold, the encoder is fitted without its people too. Several folds share an encoder,

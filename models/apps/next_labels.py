@@ -5,8 +5,9 @@ import numpy as np
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.evidence import USUAL_SIGNAL
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.labels import Labels, row_losses
+from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.linear import EmbeddingClassifier, list_designs, list_scales
+from wayfolk.models.losses import log_losses
 
 SHARES = (0.125, 0.25, 0.5, 1.0)
 
@@ -34,7 +35,7 @@ def trace_learning_curve(
                     "target": target,
                     "labels": len(labels[kept[0]].known(target)[0]),
                     "accuracy": float((chances.argmax(axis=1) == codes).mean()),
-                    "log loss": float(row_losses(chances, codes).mean()),
+                    "log loss": float(log_losses(codes, chances).mean()),
                 }
             )
     return points

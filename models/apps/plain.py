@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils.extmath import softmax
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Parts, TargetsClassifier
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels, widen
 from wayfolk.models.apps.preferences import Preferences
@@ -22,7 +22,7 @@ class Prior(Candidate):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         held_out = labels[np.concatenate(folds)]
         prediction = {}
         for target, size in labels.sizes.items():
@@ -33,7 +33,7 @@ class Prior(Candidate):
             prediction[target] = others / others.sum(axis=1, keepdims=True)
         return {MODEL: prediction}
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         rows = (len(features), 1)
         return {MODEL: {target: np.tile(prior, rows) for target, prior in self.priors_.items()}}
 
@@ -113,7 +113,7 @@ class PlainClassifier(TargetsClassifier):
             for goal, size in goals.sizes.items()
         }
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         matrix = self._select(features)
         return {MODEL: {goal: model.predict_proba(matrix) for goal, model in self.models_.items()}}
 

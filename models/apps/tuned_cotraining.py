@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import softmax
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Parts
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions
 from wayfolk.models.apps.cotraining import (
     COTRAINED,
     LABELS_ONLY,
@@ -48,7 +48,7 @@ class TunedCoTrainingClassifier(Candidate):
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Parts:
+    ) -> Predictions:
         from wayfolk.models.apps.stopping import StoppedClassifier
         from wayfolk.models.networks import seeded
 
@@ -115,7 +115,7 @@ class TunedCoTrainingClassifier(Candidate):
             agreement, labels, problems, np.full(len(best), len(agreement))
         )
 
-    def _predict(self, features: AppFeatures) -> Parts:
+    def _predict(self, features: AppFeatures) -> Predictions:
         views = split_views(self.scaler_, features.views)
 
         def average(stage: str, shown: np.ndarray) -> dict[str, np.ndarray]:

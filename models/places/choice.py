@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
+from wayfolk.models.losses import sure_gain
 from wayfolk.models.places.histories import Histories, Questions
 from wayfolk.models.places.lstm import PlaceLSTM
 from wayfolk.models.places.markov import MarkovChain
@@ -86,8 +87,7 @@ def choose_model(histories: Histories, window: int = 5, seed: int = 0) -> Choice
     scores = {name: ranking.reciprocal_ranks(answers) for name, ranking in rankings.items()}
 
     def merit(name: str) -> float:
-        doubt = np.std(scores[name] - scores[default]) / np.sqrt(len(answers))
-        return scores[name].mean() - doubt * (2 if "LSTM" in name else 1)
+        return float(sure_gain(scores[name] - scores[default], 2 if "LSTM" in name else 1))
 
     best = max(scores, key=merit)
     validation = [{"name": name, "mrr": float(scores[name].mean())} for name in scores]

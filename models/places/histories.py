@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import polars as pl
 
+from wayfolk.frames import with_absent
 from wayfolk.models.places.sphere import to_points_km
 
 MEMORY = 2000  # the visits before a question that a model reads
@@ -55,11 +56,10 @@ class Histories:
     def of(cls, visits: pl.DataFrame) -> Self:
         """Read `person_id`, `place_id` and `start`, with `lon`, `lat` and `category` if given."""
         optional = {"lon": pl.Float64, "lat": pl.Float64, "category": pl.String}
-        visits = visits.with_columns(
-            **{name: pl.lit(None, kind) for name, kind in optional.items() if name not in visits}
-        )
-        visits = visits.sort("person_id", "start", "place_id", *optional).unique(
-            ["person_id", "start", "place_id"], keep="first", maintain_order=True
+        visits = (
+            with_absent(visits, **optional)
+            .sort("person_id", "start", "place_id", *optional)
+            .unique(["person_id", "start", "place_id"], keep="first", maintain_order=True)
         )
         places = visits.group_by("place_id").agg(pl.col(*optional).drop_nulls().first())
         places = places.sort("place_id")

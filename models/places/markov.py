@@ -5,11 +5,11 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.places.histories import Histories, Questions, Track
 from wayfolk.models.places.population import Population, look_up, pick
 from wayfolk.models.places.rankings import RANKS, Ranking, in_batches, mix
 from wayfolk.models.places.tallies import recall
-from wayfolk.models.places.votes import compiled
 
 _BACK_OFF = 0.5  # the visits that a coarser count is worth; under 1, so it only breaks ties
 

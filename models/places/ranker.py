@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
-from wayfolk.models.folds import in_parallel
+from wayfolk.models.parallel import in_threads
 from wayfolk.models.places.candidates import Candidates, describe_candidates
 from wayfolk.models.places.histories import Histories, Questions
 from wayfolk.models.places.population import Population
@@ -75,7 +75,7 @@ class CandidateRanker(BaseEstimator):
             column = np.where(is_answer.any(axis=1), is_answer.argmax(axis=1), is_answer.shape[1])
             return found._replace(features=found.features.astype(np.float16)), column
 
-        return in_parallel(describe, range(0, len(questions.stop), _BATCH))
+        return in_threads(describe, range(0, len(questions.stop), _BATCH))
 
     def _score(self, candidates: Candidates) -> np.ndarray:
         """`Scorer.forward` in NumPy, so that scoring does not wait for torch to load."""

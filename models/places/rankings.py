@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from wayfolk.models.folds import in_parallel
+from wayfolk.models.parallel import in_threads
 from wayfolk.models.places.histories import Histories, Questions
 from wayfolk.models.places.population import Population
 
@@ -56,5 +56,5 @@ def mix(here: np.ndarray, *parts: tuple[float | np.ndarray, Ranking]) -> Ranking
 def in_batches(rank: Callable[[Questions], Ranking], questions: Questions, size: int) -> Ranking:
     """Rank a batch of questions a core, so that memory follows the batch."""
     batches = [questions.take(slice(at, at + size)) for at in range(0, len(questions.stop), size)]
-    parts = in_parallel(rank, batches) if len(batches) > 1 else [rank(questions)]
+    parts = in_threads(rank, batches or [questions])
     return Ranking(*map(np.concatenate, zip(*parts, strict=True)))

@@ -1,10 +1,11 @@
-"""A person's own evidence for each candidate place, compiled. It reads only earlier visits."""
+"""A person's own evidence for each candidate place. It reads only earlier visits."""
 
 import numpy as np
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.places import votes
 from wayfolk.models.places.histories import Questions, Track
-from wayfolk.models.places.votes import DAY_S, HOUR_S, TALLIES, compiled, weekday_of
+from wayfolk.models.places.votes import DAY_S, HOUR_S, TALLIES, weekday_of
 
 MARKS = ("rank", "steps_since", "seconds_since", "steps_since_first", "steps_since_after_here")
 CONTEXT = (

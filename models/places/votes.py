@@ -5,8 +5,8 @@ are numbered by recency, so 0 is here, where the person is now.
 """
 
 import numpy as np
-from numba import njit
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.places.histories import Track
 
 BY_RECENCY = (
@@ -29,8 +29,6 @@ _SEQUENCE, _LIKENESS, _CLOCK = (TALLIES.index(by[0]) for by in (BY_SEQUENCE, BY_
 HOUR_S, DAY_S, BREAK_S = 3600, 86_400, 4 * 3600
 # How alike two times of day are, by the half hours between them.
 _ALIKE = np.exp(-0.5 * (np.minimum(np.arange(48), 48 - np.arange(48)) / 2.5) ** 2)
-
-compiled = njit(cache=True, nogil=True, error_model="numpy")
 
 
 @compiled

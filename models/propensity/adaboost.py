@@ -3,16 +3,16 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.mrmr import quantile_edges
 
 BINS = 256
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def find_stump(codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple:
     """The column and bin whose split is purest by Gini, and the class that each side votes for."""
     histograms = np.zeros((codes.shape[1], 2, BINS))

@@ -11,15 +11,11 @@ from threadpoolctl import threadpool_limits
 
 from wayfolk.cores import available_cores
 from wayfolk.models.encoding import FrameEncoder, as_frame
-from wayfolk.models.folds import assign_folds, in_parallel
+from wayfolk.models.folds import assign_folds
+from wayfolk.models.parallel import in_threads
 
 # Rows scored at a time: few enough that what is derived from them stays in the cache.
 BATCH_ROWS = 8192
-
-
-def log_losses(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Each row's log loss."""
-    return np.logaddexp(0, np.where(labels == 1, -logits, logits))
 
 
 def take_rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -71,7 +67,7 @@ class PropensityClassifier(ClassifierMixin, BaseEstimator):
         size = min(BATCH_ROWS, max(1024, -(-len(matrix) // available_cores())))
         batches = (matrix[start : start + size] for start in range(0, len(matrix) or 1, size))
         with threadpool_limits(1):
-            return np.concatenate(in_parallel(work, batches))
+            return np.concatenate(in_threads(work, batches))
 
     def _encode_labels(self, y: Any) -> np.ndarray:
         y = column_or_1d(y, warn=True)

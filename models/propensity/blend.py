@@ -1,6 +1,5 @@
 """The estimator of `auto`: varied learners, bagged over folds, under a calibrating top level."""
 
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +8,11 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from threadpoolctl import threadpool_limits
 
-from wayfolk.models.folds import fold_rows, in_parallel
+from wayfolk.models.folds import fold_rows
+from wayfolk.models.losses import logit_losses
 from wayfolk.models.mrmr import Criterion
-from wayfolk.models.propensity.binary import PropensityClassifier, log_losses, take_rows
+from wayfolk.models.parallel import in_threads, over_folds
+from wayfolk.models.propensity.binary import PropensityClassifier, take_rows
 from wayfolk.models.propensity.derived import DerivedColumns
 from wayfolk.models.propensity.portfolio import PORTFOLIO, Fold, Recipe, at_rate, fit_recipe
 
@@ -31,7 +32,7 @@ def fit_top(logits: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, float]:
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights, blended = values[:-1], logits @ values[:-1] + values[-1]
         errors, uneven = expit(blended) - labels, weights - weights.mean()
-        loss = log_losses(blended, labels).sum() + 15 * uneven @ uneven + (weights.sum() - 1) ** 2
+        loss = logit_losses(labels, blended).sum() + 15 * uneven @ uneven + (weights.sum() - 1) ** 2
         slopes = logits.T @ errors + 30 * uneven + 2 * (weights.sum() - 1)
         return loss, np.append(slopes, errors.sum())
 
@@ -92,8 +93,8 @@ class CalibratedBlend(PropensityClassifier):
         rows = np.arange(len(labels))
         with threadpool_limits(1):
             columns, fold = self._derive(matrix, labels, groups, (rows, rows[:0]))
-            learners = in_parallel(
-                lambda one: fit_recipe(one, fold, self.seed), self.recipes_.values()
+            learners = over_folds(
+                fit_recipe, [(recipe, fold, self.seed) for recipe in self.recipes_.values()]
             )
         halved = [Member(old.columns, old.learners, old.share / 2) for old in self.members_]
         self.members_ = [*halved, Member(columns, learners, 0.5)]
@@ -110,10 +111,14 @@ class CalibratedBlend(PropensityClassifier):
         self, matrix: np.ndarray, labels: np.ndarray, folds: np.ndarray, groups: Any
     ) -> dict[str, np.ndarray]:
         recipes, splits = dict(self.recipes or DEFAULT_RECIPES), fold_rows(folds)
-        derived = in_parallel(lambda split: self._derive(matrix, labels, groups, split), splits)
-        fitted = in_parallel(
-            lambda work: fit_recipe(work[0], derived[work[1]][1], self.seed + work[1]),
-            product(recipes.values(), range(len(splits))),
+        derived = in_threads(lambda split: self._derive(matrix, labels, groups, split), splits)
+        fitted = over_folds(
+            fit_recipe,
+            [
+                (recipe, fold, self.seed + k)
+                for recipe in recipes.values()
+                for k, (_, fold) in enumerate(derived)
+            ],
         )
         logits, learners = np.zeros((len(labels), len(recipes))), {}
         for position, name in enumerate(recipes):

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.encoding import FrameEncoder, Standardizer
-from wayfolk.models.folds import in_parallel
+from wayfolk.models.parallel import in_threads
 from wayfolk.models.propensity.patterns import PatternForest, list_patterns, number_patterns
 from wayfolk.models.propensity.smooth import Logistic
 from wayfolk.models.propensity.stack import FOREST, LEARNERS, ThreeLevelStack, harden, make_learner
@@ -34,7 +34,7 @@ def run_timed(works: dict[str, Callable[[], np.ndarray]]) -> dict[str, Rival]:
         return Rival(work(), time.thread_time() - started)
 
     with threadpool_limits(1):
-        return dict(zip(works, in_parallel(run, works.values()), strict=True))
+        return dict(zip(works, in_threads(run, works.values()), strict=True))
 
 
 def run_baselines(training: Any, labels: np.ndarray, test: Any, seed: int) -> dict[str, Rival]:

@@ -3,8 +3,9 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 from sklearn.base import BaseEstimator
+
+from wayfolk.models.compiling import compiled, inlined
 
 BOX_ROWS = 128
 FAR = np.float32(1e18)
@@ -20,7 +21,7 @@ def order_into_boxes(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.concatenate([order_into_boxes(matrix, half) for half in halves])
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def replace_largest(heap: np.ndarray, key: int) -> None:
     parent = 0
     while 2 * parent + 1 < len(heap):
@@ -34,7 +35,7 @@ def replace_largest(heap: np.ndarray, key: int) -> None:
     heap[parent] = key
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def search_box(
     query: np.ndarray, box: np.ndarray, first: int, squares: np.ndarray, heap: np.ndarray
 ) -> None:
@@ -56,7 +57,7 @@ def search_box(
                 replace_largest(heap, key)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def find_nearest(
     queries: np.ndarray, boxes: np.ndarray, lows: np.ndarray, highs: np.ndarray, heaps: np.ndarray
 ) -> None:

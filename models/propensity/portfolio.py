@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from wayfolk.models.folds import in_parallel
-from wayfolk.models.propensity.binary import log_losses
+from wayfolk.models.losses import logit_losses, sure_gain
+from wayfolk.models.parallel import over_folds
 from wayfolk.models.propensity.smooth import Logistic, Network, Smoothed
 from wayfolk.models.propensity.trees import PATIENCE, BoostedTrees
 
@@ -87,7 +87,7 @@ def choose_recipes(
     labels = fold.held_out[1]
     _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     weights = 1 / sizes[group]
-    tried = in_parallel(lambda recipe: try_recipe(recipe, fold, work / 4, seed), recipes.values())
+    tried = over_folds(try_recipe, [(recipe, fold, work / 4, seed) for recipe in recipes.values()])
     logits, costs = {}, {}
     for (name, recipe), (answers, rounds) in zip(recipes.items(), tried, strict=True):
         logits[name] = answers
@@ -95,7 +95,7 @@ def choose_recipes(
         costs[name] = work_per_row(recipe, rounds, fold) * (len(fold.labels) + len(labels))
 
     def losses(*names: str) -> np.ndarray:
-        return weights * log_losses(np.mean([logits[name] for name in names], axis=0), labels)
+        return weights * logit_losses(labels, np.mean([logits[name] for name in names], axis=0))
 
     # By AUC, since the top level mends a learner that is too sure of itself.
     aucs = {
@@ -108,7 +108,7 @@ def choose_recipes(
         harms = {name: losses(*chosen, *chosen, name) - losses(*chosen) for name in affordable}
         best = min(harms, key=lambda name: harms[name].mean(), default=None)
         # One that does no clear harm is kept: the top level weighs it again, on more rows.
-        if best is None or harms[best].mean() > harms[best].std() / np.sqrt(len(labels)):
+        if best is None or sure_gain(harms[best]) > 0:
             break
         chosen.append(best)
         left -= costs[best]

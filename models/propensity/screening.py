@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from wayfolk.models.folds import in_parallel
+from wayfolk.models.losses import logit_losses, sure_gain
 from wayfolk.models.mrmr import GAP, Criterion, bin_columns, rank_features
-from wayfolk.models.propensity.binary import log_losses, take_rows
+from wayfolk.models.parallel import in_threads
+from wayfolk.models.propensity.binary import take_rows
 from wayfolk.models.propensity.trees import BoostedTrees
 
 COUNTS = (1, 3, 5, 10, 15, 25, 50, 100, 200)
@@ -60,10 +61,10 @@ def measure_counts(
         ]
 
     logits = np.zeros((len(counts) + 1, len(labels)))
-    for (_, held_out), found in zip(splits, in_parallel(try_fold, splits), strict=True):
+    for (_, held_out), found in zip(splits, in_threads(try_fold, splits), strict=True):
         logits[:, held_out] = found
     return {
-        count: Trial(float(roc_auc_score(labels, row)), log_losses(row, labels))
+        count: Trial(float(roc_auc_score(labels, row)), logit_losses(labels, row))
         for count, row in zip([*counts, width], logits, strict=True)
     }
 
@@ -72,13 +73,11 @@ def choose_count(trials: dict[int, Trial]) -> int:
     """All columns, unless fewer are clearly better, or a wide table's first 200 are as good."""
     width = max(trials)
 
-    def gain(count: int) -> float:
-        """Over all columns, in standard errors."""
-        gains = trials[width].losses - trials[count].losses
-        return float(gains.mean() / (gains.std() + 1e-12) * np.sqrt(len(gains)))
+    def beats_all(count: int, errors: float) -> bool:
+        return bool(sure_gain(trials[width].losses - trials[count].losses, errors) > 0)
 
     best = min(trials, key=lambda count: trials[count].losses.mean())
-    if gain(best) > 3:
+    if beats_all(best, 3):
         # A larger model, on more rows, finds use for more columns than the trial did.
         return min(2 * best, width)
-    return COUNTS[-1] if width > COUNTS[-1] and gain(COUNTS[-1]) > -1 else width
+    return COUNTS[-1] if width > COUNTS[-1] and beats_all(COUNTS[-1], -1) else width

@@ -1,14 +1,14 @@
 """The paper's three-level stack of classifiers with fused outputs (TMPBEF)."""
 
-from itertools import product
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from wayfolk.models.encoding import Standardizer
-from wayfolk.models.folds import fold_rows, in_parallel
+from wayfolk.models.folds import fold_rows
 from wayfolk.models.mrmr import Criterion, bin_columns, rank_features
+from wayfolk.models.parallel import in_threads, over_folds
 from wayfolk.models.propensity.adaboost import AdaBoost
 from wayfolk.models.propensity.binary import PropensityClassifier, take_rows
 from wayfolk.models.propensity.neighbours import NearestNeighbours
@@ -30,6 +30,15 @@ def make_learner(name: str, settings: Settings | None, seed: int) -> Any:
     if name == "AdaBoost":
         return AdaBoost(**chosen)
     return NearestNeighbours(**chosen) if name == "nearest neighbours" else Logistic(**chosen)
+
+
+def fit_learner(
+    learner: Any, matrix: np.ndarray, labels: np.ndarray, split: tuple[np.ndarray, np.ndarray]
+) -> tuple[Any, np.ndarray]:
+    """Fit on a split's training rows. Return the learner, and its chances for the others."""
+    training, held_out = split
+    learner.fit(take_rows(matrix, training), labels[training])
+    return learner, learner.chances(take_rows(matrix, held_out))
 
 
 def harden(chances: np.ndarray) -> np.ndarray:
@@ -97,7 +106,7 @@ class ThreeLevelStack(PropensityClassifier):
         # The last "fold" trains on every row and holds none out: it is the one that is kept.
         splits = [*fold_rows(folds), (np.arange(len(labels)), np.arange(0))]
         columns = self.n_features, self.criterion, self.encoder_.category_positions_
-        preparations = in_parallel(
+        preparations = in_threads(
             lambda split: PaperColumns(*columns).fit(take_rows(matrix, split[0]), labels[split[0]]),
             splits,
         )
@@ -113,13 +122,14 @@ class ThreeLevelStack(PropensityClassifier):
         return {"score": scores, **dict(zip(LEARNERS, first.T, strict=True))}
 
     def _fit_level(self, views: list[np.ndarray], labels: np.ndarray, splits: list) -> np.ndarray:
-        def fit_one(work: tuple[int, str]) -> tuple[Any, np.ndarray]:
-            view, (training, held_out) = views[work[0]], splits[work[0]]
-            learner = make_learner(work[1], self.settings, self.seed)
-            learner.fit(take_rows(view, training), labels[training])
-            return learner, learner.chances(take_rows(view, held_out))
-
-        fitted = in_parallel(fit_one, product(range(len(splits)), LEARNERS))
+        fitted = over_folds(
+            fit_learner,
+            [
+                (make_learner(name, self.settings, self.seed), view, labels, split)
+                for view, split in zip(views, splits, strict=True)
+                for name in LEARNERS
+            ],
+        )
         self.levels_.append([learner for learner, _ in fitted[-len(LEARNERS) :]])
         chances = np.zeros((len(labels), len(LEARNERS)))
         for position, (_, answers) in enumerate(fitted):

@@ -5,17 +5,17 @@ from typing import Any, Self
 
 import lightgbm
 import numpy as np
-from numba import njit
 from scipy.special import expit
 from sklearn.base import BaseEstimator
 
 from wayfolk.models.boosting import boosting_settings
+from wayfolk.models.compiling import compiled, inlined
 
 BLOCK_ROWS = 512
 PATIENCE = 25
 
 
-@njit(cache=True, nogil=True, inline="always")
+@inlined
 def take_step(
     values: np.ndarray, split: np.ndarray, amount: np.ndarray, nodes: np.ndarray, gains: np.ndarray
 ) -> None:
@@ -30,7 +30,7 @@ def take_step(
         nodes[row] = np.int32(at + (move & -np.int32(at == node)))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def walk_splits(
     columns: np.ndarray, splits: np.ndarray, amounts: np.ndarray, totals: np.ndarray
 ) -> None:

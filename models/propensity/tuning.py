@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from wayfolk.models.folds import in_parallel
-from wayfolk.models.propensity.binary import take_rows
+from wayfolk.models.parallel import in_threads
 from wayfolk.models.propensity.portfolio import PORTFOLIO, TRIAL_RATE, Fold, Recipe, fit_recipe
-from wayfolk.models.propensity.stack import LEARNERS, Settings, make_learner
+from wayfolk.models.propensity.stack import LEARNERS, Settings, fit_learner, make_learner
 
 # Each parameter's lowest and highest value. All are searched on a log scale; whole numbers stay so.
 Space = dict[str, tuple[float, float]]
@@ -74,10 +73,11 @@ def tune_learners(
         def auc(settings: dict[str, Any]) -> float:
             def score(split: tuple[np.ndarray, np.ndarray]) -> float:
                 learner = make_learner(name, {name: settings}, seed)
-                learner.fit(take_rows(matrix, split[0]), labels[split[0]])
-                return roc_auc_score(labels[split[1]], learner.chances(take_rows(matrix, split[1])))
+                return roc_auc_score(
+                    labels[split[1]], fit_learner(learner, matrix, labels, split)[1]
+                )
 
-            return float(np.mean(in_parallel(score, splits)))
+            return float(np.mean(in_threads(score, splits)))
 
         return maximise(auc, SPACES[name], trials, seed)
 

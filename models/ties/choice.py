@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import log_loss
 
+from wayfolk.models.losses import log_losses
 from wayfolk.models.ties import agreement
 from wayfolk.models.ties.classifier import TieClassifier
 from wayfolk.models.ties.evidence import LinearEvidence, TreeEvidence
@@ -89,9 +89,7 @@ def choose(network: TieNetwork, labels: Labels, recipe: Recipe, only: str | None
     }
     # Log loss ranks the models with less noise than F1. A rule stands until it is clearly beaten.
     known = labels.ties != UNKNOWN
-    best = min(
-        held_out, key=lambda n: log_loss(labels.ties[known], held_out[n][known], labels=[0, 1])
-    )
+    best = min(held_out, key=lambda n: log_losses(labels.ties[known], held_out[n][known]).mean())
     finalists = {name: counts[name] for name in (SURNAME, RULES, best) if name in counts}
     name = FIELD if recipe.method == "paper" else _prefer(finalists)
     swept = _sweep(network, labels, held_out[name], groups, recipe)

@@ -6,7 +6,7 @@ from typing import Self, TypeVar
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from wayfolk.models.folds import in_parallel
+from wayfolk.models.parallel import in_threads, over_folds
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork
 
 BLOCK_TIES = 50_000
@@ -65,10 +65,10 @@ def cross_fit(
     tie_folds = np.where(labels == UNKNOWN, UNKNOWN, end_folds[:, 0])
     folds = np.union1d(tie_folds, [UNKNOWN])
 
-    def answer(fold: int) -> tuple[Model, np.ndarray]:
-        return fit_and_infer(hide_fold(labels, end_folds, fold), np.flatnonzero(tie_folds == fold))
-
-    answers = in_parallel(answer, folds)
+    answers = over_folds(
+        fit_and_infer,
+        [(hide_fold(labels, end_folds, fold), np.flatnonzero(tie_folds == fold)) for fold in folds],
+    )
     probability = np.empty(len(labels))
     probability[np.argsort(tie_folds, kind="stable")] = np.concatenate([p for _, p in answers])
     return answers[0][0], probability
@@ -77,6 +77,4 @@ def cross_fit(
 def in_blocks(work: Callable[[slice], np.ndarray], ties: int) -> np.ndarray:
     """Answer for a block of ties at a time, so that no copy of all the features is made."""
     blocks = [slice(first, first + BLOCK_TIES) for first in range(0, ties, BLOCK_TIES)]
-    if len(blocks) > 1:
-        return np.concatenate(in_parallel(work, blocks))
-    return work(blocks[0]) if blocks else np.empty(0)
+    return np.concatenate(in_threads(work, blocks)) if blocks else np.empty(0)

@@ -3,8 +3,8 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.ties.classifier import TieClassifier, in_blocks
 from wayfolk.models.ties.evidence import LinearEvidence
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork, hold_known
@@ -75,7 +75,7 @@ class TriangleField(TieClassifier):
         return hold_known(in_blocks(guess, len(network)), known)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _balance(triangles: Triangles, probability: np.ndarray, tie: int) -> float:
     """Expected triangles with both other sides family, less those with neither: pq - (1-p)(1-q)."""
     total = 0.0
@@ -84,12 +84,12 @@ def _balance(triangles: Triangles, probability: np.ndarray, tie: int) -> float:
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _balance_all(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
     return np.array([_balance(triangles, probability, tie) for tie in range(len(probability))])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _settle(
     probability: np.ndarray,
     free: np.ndarray,

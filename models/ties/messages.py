@@ -3,9 +3,9 @@
 from typing import Self
 
 import numpy as np
-from numba import njit
 from sklearn.base import clone
 
+from wayfolk.models.compiling import compiled
 from wayfolk.models.ties.classifier import TieClassifier, cross_fit, in_blocks
 from wayfolk.models.ties.evidence import LinearEvidence, TreeEvidence
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork, hold_known
@@ -83,7 +83,7 @@ def _messages(network: TieNetwork, probability: np.ndarray | None) -> np.ndarray
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def hear_triangles(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
     """Per tie: its own probability; the expected triangles whose other sides are both family, and
     one family; and the likeliest triangle of each of those kinds.
@@ -102,7 +102,7 @@ def hear_triangles(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
     return messages
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def hear_ends(ends: np.ndarray, people: int, probability: np.ndarray) -> np.ndarray:
     """Per tie: the sum and the greatest of each end's other probabilities, the lower end first."""
     total, first, second = np.zeros(people), np.zeros(people), np.zeros(people)

@@ -9,9 +9,9 @@ from scipy.special import expit
 from wayfolk.models.ties.classifier import TieClassifier
 from wayfolk.models.ties.messages import hear_triangles
 from wayfolk.models.ties.network import UNKNOWN, TieNetwork, hold_known
+from wayfolk.sensitive import ADULT_AGE
 
 LARGEST_PARTY = 9  # Carriers sell larger bookings as groups.
-ADULT_AGE = 18
 LEAST_CROWDED_TIES = 20  # labelled as not family, to teach a model about crowds of their size
 
 

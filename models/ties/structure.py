@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
+
+from wayfolk.models.compiling import compiled
 
 MAX_TRIANGLES = 32
 EXTRAS = ("degree_least", "degree_most", "neighbour_overlap")
@@ -43,19 +44,19 @@ def label_components(ends: np.ndarray, people: int) -> np.ndarray:
     return connected_components(links, directed=False)[1]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _mark(adjacency: Adjacency, person: int, tie_to: np.ndarray, on: bool) -> None:
     for slot in range(adjacency.start[person], adjacency.start[person + 1]):
         tie_to[adjacency.neighbour[slot]] = adjacency.tie[slot] if on else -1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _leads(degree: np.ndarray, person: int, other: int) -> bool:
     """A tie is handled from its busier end, so that it costs the other end's degree."""
     return degree[person] > degree[other] or (degree[person] == degree[other] and person < other)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def count_common_neighbours(adjacency: Adjacency) -> tuple[np.ndarray, np.ndarray]:
     """Each tie's common neighbours, and the sum of their degrees."""
     start, neighbour, tie = adjacency
@@ -76,7 +77,7 @@ def count_common_neighbours(adjacency: Adjacency) -> tuple[np.ndarray, np.ndarra
     return common, degree_sum
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _offer(sides: np.ndarray, kept: np.ndarray, one: int, two: int, strength: float) -> None:
     """Insert a triangle among those kept, strongest first, and drop the weakest."""
     place = len(sides) - 1
@@ -87,7 +88,7 @@ def _offer(sides: np.ndarray, kept: np.ndarray, one: int, two: int, strength: fl
     kept[place], sides[place, 0], sides[place, 1] = strength, one, two
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill_triangles(adjacency: Adjacency, strength: np.ndarray, triangles: Triangles) -> None:
     start, neighbour, tie = adjacency
     degree = np.diff(start)
@@ -116,7 +117,7 @@ def list_triangles(adjacency: Adjacency, common: np.ndarray, strength: np.ndarra
     return triangles
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _search(
     adjacency: Adjacency, limit: int, queue: np.ndarray, depth: np.ndarray, paths: np.ndarray
 ) -> int:
@@ -135,7 +136,7 @@ def _search(
     return reached
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def measure_betweenness(adjacency: Adjacency, path_limit: int) -> np.ndarray:
     """Brandes' edge betweenness, over pairs of people at most `path_limit` ties apart."""
     start, neighbour, tie = adjacency

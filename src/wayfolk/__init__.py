@@ -10,6 +10,11 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS", "false")
 
+# So do these libraries, whose own pools would otherwise take every core.
+if _workers := os.environ.get("WAYFOLK_WORKERS"):
+    for _name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(_name, _workers)
+
 __all__ = ["InputError", "load_job", "run", "score"]
 
 

@@ -65,6 +65,7 @@ def fold_header(header: str) -> str:
     return re.sub(r"[\s_.\-\ufeff]+", "", header).casefold()
 
 
+ID_COLUMNS = ("person_id", "person_a", "person_b")
 PERSON = Column("person")
 TIME = Column("time")
 AGE = {

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
+ADULT_AGE = 18
 MIN_GROUP = 15  # people; reports show no smaller group by place or attribute
 
 _SENSITIVE = (
@@ -25,3 +26,9 @@ def is_sensitive(category: pl.Expr, allowed: Iterable[str] = ()) -> pl.Expr:
     """Whether a category tells of health, religion or ethnicity and the job has not named it."""
     is_allowed = category.str.to_lowercase().is_in([name.lower() for name in allowed])
     return (split_words(category).str.contains(_SENSITIVE) & ~is_allowed).fill_null(False)
+
+
+def blank_sensitive(values: pl.Series, allowed: Iterable[str] = ()) -> pl.Series:
+    """Empty the values that are sensitive categories."""
+    found = values.unique().to_frame().filter(is_sensitive(pl.first(), allowed)).to_series()
+    return values.replace(found, None) if len(found) else values

@@ -3,14 +3,14 @@
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from wayfolk.models.apps.classifier import MODEL
-from wayfolk.models.apps.recipes import ABLATION, LOGISTIC, PRIOR
+from wayfolk.models.apps.methods import ABLATION, LOGISTIC, PRIOR
+from wayfolk.models.losses import log_losses
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
-from wayfolk.tasks.apps.training import Lesson, label_people, read_folds, read_held_out
+from wayfolk.tasks.apps.training import Recipe, label_people, read_folds, read_held_out
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.report import blocks, charts
 
@@ -24,7 +24,7 @@ def measure(codes: np.ndarray, models: dict[str, np.ndarray], seed: int = 0) -> 
     for name, chances in models.items():
         best, seen = chances.argmax(axis=1), np.unique(codes)
         metrics[name] = {
-            LOG_LOSS: evaluation.mean(evaluation.log_losses(codes, chances)),
+            LOG_LOSS: evaluation.mean(log_losses(codes, chances)),
             ACCURACY: evaluation.mean(best == codes),
         }
         aucs = [evaluation.auc(codes == code, chances[:, code]) for code in seen]
@@ -67,22 +67,12 @@ def count_confusion(
     ]
 
 
-def bin_calibration(codes: np.ndarray, chances: np.ndarray) -> list[dict[str, float]]:
-    """In bins of equal size: the probability of the likeliest class, and how often it was right."""
-    sureness, is_right = chances.max(axis=1), chances.argmax(axis=1) == codes
-    bins = np.array_split(np.argsort(sureness, kind="stable"), np.clip(len(codes) // 100, 2, 10))
-    return [
-        {"Stated chance": sureness[rows].mean(), "Share right": is_right[rows].mean()}
-        for rows in bins
-    ]
-
-
 @stored
-def evaluate(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
+def evaluate(training: Stored, fits: list[Stored], recipe: Recipe) -> Parts:
     """Set the model beside its parts and its rivals, on people whom none of them saw."""
     rows, parts = read_held_out(fits)
     labels = label_people(training.frame("codes"), training).with_joint()[rows]
-    ours = f"Wayfolk ({lesson.method})"
+    ours = f"Wayfolk ({recipe.method})"
     parts = {ours: parts.pop(MODEL)} | parts
     measured, sections = {}, []
     for target, classes in labels.classes.items():
@@ -90,9 +80,9 @@ def evaluate(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
         if len(codes) < 2 * MIN_GROUP:
             continue
         models = {name: part[target][known] for name, part in parts.items() if target in part}
-        measured[target] = measure(codes, models, lesson.seed)
+        measured[target] = measure(codes, models, recipe.seed)
         sections.append(_show(target, measured[target], codes, models[ours], classes))
-    targets = {name: measured[name] for name in lesson.targets}
+    targets = {name: measured[name] for name in recipe.targets}
     how = (
         f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
         f"label, in {len(read_folds(training))} folds. Log loss measures the probabilities: lower "
@@ -119,14 +109,10 @@ def _judge(results: dict[str, dict[str, Any]]) -> str:
     """One sentence on every target's log loss, against the better of the two baselines."""
     standings: dict[str, list[str]] = {}
     for target, result in results.items():
-        losses = [result["comparison"][name][LOG_LOSS] for name in (PRIOR, LOGISTIC)]
-        best, ours = min(losses, key=lambda loss: loss["value"]), _values(result, LOG_LOSS)[0]
-        standing = "is within noise of"
-        if best["gap_high"] < 0 or best["gap_low"] > 0:
-            standing = "beats" if best["gap_high"] < 0 else "loses to"
-        standings.setdefault(standing, []).append(
-            f"{target} ({ours:.3f} against {best['value']:.3f})"
-        )
+        comparison = result["comparison"]
+        best, standing = evaluation.find_standing(comparison, LOG_LOSS, [PRIOR, LOGISTIC], False)
+        ours, theirs = _values(result, LOG_LOSS)[0], comparison[best][LOG_LOSS]["value"]
+        standings.setdefault(standing, []).append(f"{target} ({ours:.3f} against {theirs:.3f})")
     clauses = [
         f"{standing} the best simple baseline on {', '.join(targets)}"
         for standing, targets in standings.items()
@@ -174,16 +160,13 @@ def _show(
     ablated = [name for name in names if name.startswith(ABLATION)]
     rivals = [name for name in names if name not in ablated]
     confusion = count_confusion(codes, chances, classes)
-    calibration = pl.DataFrame(bin_calibration(codes, chances))
     return blocks.section(
         f"Predicting {target}",
         f"On the diagonal, stated chances come true. Cells of under {MIN_GROUP} people are blank.",
         tabulate_models(result, rivals, "Against other models"),
         tabulate_models(result, names[:1] + ablated, "Leaving features out") if ablated else None,
         _draw_confusion(confusion, classes),
-        charts.line_chart(
-            "Calibration", calibration, "Stated chance", "Share right", diagonal=True
-        ),
+        charts.calibration_chart(chances.max(axis=1), chances.argmax(axis=1) == codes),
     )
 
 

@@ -99,7 +99,7 @@ def find_sensitive_apps(app_ids: pl.Series, catalog: pl.DataFrame, allowed: list
 
 
 @stored
-def build_features(
+def describe_people(
     inputs: tuple[Tables, Stored | None], filters: Stored, allowed: list[str]
 ) -> Parts:
     """Everyone who is in any input of one shard, given its tables and its surveyed sessions."""

@@ -10,9 +10,10 @@ from wayfolk.models.apps.cotraining import COTRAINED, LABELS_ONLY, VIEWS
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.next_labels import choose_people_to_label, trace_learning_curve
 from wayfolk.models.apps.views import VIEW_NAMES
+from wayfolk.models.losses import log_losses
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
-from wayfolk.tasks.apps.training import Lesson, label_people, read_folds, read_held_out
+from wayfolk.tasks.apps.training import Recipe, label_people, read_folds, read_held_out
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.report import blocks, charts
 
@@ -48,14 +49,14 @@ def plan_more_labels(training: Stored, count: int, seed: int) -> Parts:
 
 
 @stored
-def judge_cotraining(training: Stored, fits: list[Stored], lesson: Lesson) -> Parts:
+def judge_cotraining(training: Stored, fits: list[Stored], recipe: Recipe) -> Parts:
     """Each view alone against the pair, the pair against co-training, and the views' agreement."""
     model = fits[0].estimator("model/estimator")
     networks = getattr(model.classifier_, "candidates_", {}).get("Networks", model.classifier_)
     rows, parts = read_held_out(fits)
     labels = label_people(training.frame("codes"), training)
     views = VIEW_NAMES[model.encoder_.views_.kind_]
-    after = parts[MODEL] if lesson.method == "paper" else parts.get(COTRAINED, parts[LABELS_ONLY])
+    after = parts[MODEL] if recipe.method == "paper" else parts.get(COTRAINED, parts[LABELS_ONLY])
     stages = {"Co-trained": after, "Both, labels only": parts[LABELS_ONLY]}
     stages |= {name: parts[view] for name, view in zip(views[::-1], VIEWS[::-1], strict=True)}
     results = {
@@ -69,7 +70,7 @@ def judge_cotraining(training: Stored, fits: list[Stored], lesson: Lesson) -> Pa
     text = (
         "Held-out log loss of the networks on each view alone, on both, and after co-training. "
         "No test person got a pseudo-label in their own fold, and their labels were not read. "
-        + _SHARED_STEPS[lesson.method]
+        + _SHARED_STEPS[recipe.method]
     )
     shown = [
         blocks.table([{"Target": target} | result for target, result in results.items()]),
@@ -98,19 +99,11 @@ def _compare(
     stages: dict[str, dict[str, np.ndarray]], target: str, rows: np.ndarray, codes: np.ndarray
 ) -> dict[str, Any]:
     losses = {
-        name: {"loss": evaluation.mean(evaluation.log_losses(codes, prediction[target][rows]))}
+        name: {"loss": evaluation.mean(log_losses(codes, prediction[target][rows]))}
         for name, prediction in stages.items()
     }
-    results = {
-        name: result["loss"] for name, result in evaluation.compare(losses, len(rows)).items()
-    }
-    gap = results["Both, labels only"]
-    verdict = (
-        "yes"
-        if gap["gap_high"] < 0
-        else "no, it hurt"
-        if gap["gap_low"] > 0
-        else "no clear difference"
-    )
-    values = {name: result["value"] for name, result in reversed(results.items())}
+    comparison = evaluation.compare(losses, len(rows))
+    _, standing = evaluation.find_standing(comparison, "loss", ["Both, labels only"], False)
+    verdict = {"beats": "yes", "loses to": "no, it hurt"}.get(standing, "no clear difference")
+    values = {name: result["loss"]["value"] for name, result in reversed(comparison.items())}
     return values | {"Beat labels alone?": verdict}

@@ -4,15 +4,16 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.models.losses import log_losses
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Table
-from wayfolk.tasks import evaluation
 from wayfolk.tasks.apps.accuracy import ACCURACY, LOG_LOSS, measure, tabulate_models
 from wayfolk.tasks.apps.scoring import predict_people
 from wayfolk.tasks.apps.targets import Target, as_labels, encode_targets, name_bands
 from wayfolk.tasks.apps.training import read_targets
 from wayfolk.tasks.node import stored
+from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.report import blocks
 from wayfolk.tasks.results import Results
 
@@ -31,24 +32,22 @@ def replay_champion(
     holder, trained = new.holder("model/targets"), new.holder("people/trained")
     targets = [t for t in read_targets(champion) if holder and t in read_targets(holder)]
     if not targets or trained is None:
-        return {"losses": pl.DataFrame(schema={"champion": pl.Float64, "challenger": pl.Float64})}
+        return list_losses()
     fresh = trained.frame("people/trained").join(
         champion.frame("people/trained"), "person_id", "anti"
     )
     fresh = fresh.join(encode_targets(people.scan(), targets), "person_id")
-    everyone = pl.concat([shard.scan("features") for shard in shards])
+    everyone = scan_all(shards, "features")
     features = everyone.join(fresh.lazy(), "person_id").sort("person_id").collect()
     labels, theirs = as_labels(features, targets), predict_people(features, Results([champion]))
     losses, counts = np.zeros((len(features), 2)), np.zeros((len(features), 1))
     for target in labels.codes:
         rows, codes = labels.known(target)
         both = theirs[target], features[f"chances={target}"].to_numpy()
-        losses[rows] += np.column_stack(
-            [evaluation.log_losses(codes, chances[rows]) for chances in both]
-        )
+        losses[rows] += np.column_stack([log_losses(codes, chances[rows]) for chances in both])
         counts[rows] += 1
     means = (losses / counts.clip(1))[counts[:, 0] > 0]
-    return {"losses": pl.DataFrame({"champion": means[:, 0], "challenger": means[:, 1]})}
+    return list_losses(*means.T)
 
 
 @stored

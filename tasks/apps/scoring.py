@@ -8,7 +8,7 @@ from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.models.apps.joint import split_joint
 from wayfolk.models.apps.labels import Prediction
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.tasks.apps.features import has_apps
 from wayfolk.tasks.apps.training import label_people, read_held_out, read_targets
 from wayfolk.tasks.node import stored
@@ -43,13 +43,13 @@ def keep_held_out(training: Stored, fits: list[Stored]) -> Parts:
 
 def predict_people(people: pl.DataFrame, model: Results) -> Prediction:
     """The model's probabilities, or the prior for people with no apps."""
-    priors = _part(model, "model/priors").value("model/priors")
+    priors = model.owner("model/priors").value("model/priors")
     prediction = {name: np.tile(prior, (len(people), 1)) for name, prior in priors.items()}
-    targets = read_targets(_part(model, "model/targets"))
+    targets = read_targets(model.owner("model/targets"))
     if len(priors) > len(targets):
         sizes = {target.name: len(target.classes) for target in targets}
         prediction |= split_joint(prediction[list(priors)[-1]], sizes)
-    estimator = _part(model, "model/estimator").estimator("model/estimator")
+    estimator = model.owner("model/estimator").estimator("model/estimator")
     rows = people.select(has_apps()).to_series().arg_true().to_numpy()
     for start in range(0, len(rows), BATCH_ROWS):
         batch = rows[start : start + BATCH_ROWS]
@@ -62,11 +62,11 @@ def predict_people(people: pl.DataFrame, model: Results) -> Prediction:
 def score_people(shard: Stored, model: list[Stored]) -> Parts:
     """One shard's scores. Whoever was in training, unchanged, keeps their out-of-fold score."""
     results, people = Results(model), shard.frame("features")
-    trained = _part(results, "people/trained").frame("people/trained")
+    trained = results.owner("people/trained").frame("people/trained")
     known = people.select("person_id", fingerprint()).with_row_index("row")
     known = known.join(trained, ["person_id", "fingerprint"])
     is_new = ~pl.col("person_id").is_in(known["person_id"].implode())
-    fresh, classes = people.filter(is_new), list_classes(_part(results, "model/targets"))
+    fresh, classes = people.filter(is_new), list_classes(results.owner("model/targets"))
     basis = pl.when(has_apps()).then(pl.lit(PREDICTED)).otherwise(pl.lit(NO_APPS))
     held_out = {name: known[f"chances={name}"].to_numpy() for name in classes}
     scores = [
@@ -95,20 +95,20 @@ def gather_scores(
     scored: list[Stored], shards: list[Stored], to_label: Stored | None = None
 ) -> Parts:
     """All shards' scores, and what the report says about who was scored."""
-    scores = pl.concat([shard.scan("scores") for shard in scored])
+    scores = scan_all(scored, "scores")
     if to_label:
         scores = scores.join(
             to_label.scan("out/to_label.csv"), "person_id", "left", maintain_order="left"
         )
     counts = dict(scores.group_by("basis").len().sort("basis").collect().iter_rows())
-    sensitive = pl.concat([shard.frame("sensitive") for shard in shards]).n_unique()
+    sensitive = scan_all(shards, "sensitive").collect().n_unique()
     notes = {
         "people have no apps. They get the prior, with basis 'no apps'.": counts.get(NO_APPS, 0),
         "apps tell of health, religion or ethnicity, and were left out. To use a category or an "
         "app, name it in `allow_sensitive`.": sensitive,
     }
     watched = pl.selectors.by_name([ACTIVITY + name for name in WATCHED], require_all=False)
-    inputs = pl.concat([shard.scan("features") for shard in shards])
+    inputs = scan_all(shards, "features")
     inputs = inputs.select(
         watched.name.map(lambda name: name.removeprefix(ACTIVITY)),
         pl.selectors.starts_with(PROFILE),
@@ -136,10 +136,3 @@ def summarise_scores(gathered: Stored, model: Stored) -> Parts:
         "metrics": {"people": people},
         "sections": [blocks.section("The scores", text, *shown)],
     }
-
-
-def _part(results: Results, name: str) -> Stored:
-    holder = results.holder(name)
-    if holder is None:
-        raise ValueError(f"the model has no part {name}")
-    return holder

@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 
 from wayfolk.jobs.apps import AppsJob
-from wayfolk.models.apps.classifier import MODEL
-from wayfolk.models.apps.classifier import Parts as Predictions
+from wayfolk.models.apps.classifier import MODEL, Predictions
 from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.recipes import RECIPES, Recipe
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.models.apps.methods import Method
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps import targets as classes
 from wayfolk.tasks.apps.features import has_apps, read_catalog
@@ -23,21 +22,18 @@ MANY_LABELS = 20_000  # past this, three folds measure as well as five
 
 
 @dataclass(frozen=True)
-class Lesson:
-    """What of a job decides the model."""
+class Recipe:
+    """The job's settings that shape the model."""
 
-    flow: str
     method: str
+    way: Method
     targets: list[str]
     bands: dict[str, list[float]]
     seed: int
 
     @classmethod
-    def of(cls, job: AppsJob) -> Self:
-        return cls(job.flow, job.method, job.targets, job.bands, job.seed)
-
-    def recipe(self, labels: Labels) -> Recipe:
-        return RECIPES[self.flow, self.method](labels, self.seed)
+    def of(cls, job: AppsJob, methods: dict[str, Method]) -> Self:
+        return cls(job.method, methods[job.method], job.targets, job.bands, job.seed)
 
 
 def read_targets(holder: Stored) -> list[Target]:
@@ -56,41 +52,41 @@ def read_folds(training: Stored) -> list[np.ndarray]:
 
 
 @stored
-def split_people(shards: list[Stored], tables: Tables, lesson: Lesson) -> Parts:
+def split_people(shards: list[Stored], tables: Tables, recipe: Recipe) -> Parts:
     """The labelled people who have apps, dealt into folds, and a sample of the unlabelled."""
     source, given = (
         tables["people"].source,
-        tables["people"].scan().select("person_id", *lesson.targets),
+        tables["people"].scan().select("person_id", *recipe.targets),
     )
     texts = given.unique().collect()
     defined = [
-        classes.define_target(texts[name], lesson.bands.get(name, []), source)
-        for name in lesson.targets
+        classes.define_target(texts[name], recipe.bands.get(name, []), source)
+        for name in recipe.targets
     ]
     targets = [target for target, _ in defined]
     codes = classes.encode_targets(given, targets)
     labelled = codes.filter(pl.any_horizontal(pl.exclude("person_id").is_not_null()))["person_id"]
-    everyone = pl.concat([shard.scan("features") for shard in shards]).filter(has_apps())
+    everyone = scan_all(shards, "features").filter(has_apps())
     is_labelled = pl.col("person_id").is_in(labelled.implode())
     # Shards are in the order of their pseudonyms, so the first people are a random sample.
     chosen = [everyone.filter(is_labelled), everyone.filter(~is_labelled).head(MAX_UNLABELLED)]
     people = pl.concat(chosen).sort("person_id").collect()
     findings = [
         f"{name}: {lost:,} labels were not used: they fit no band, or one person's rows disagree."
-        for name in lesson.targets
+        for name in recipe.targets
         if (lost := texts.drop_nulls(name)["person_id"].n_unique() - codes[name].count())
     ]
     codes = people.select("person_id").join(codes, "person_id", "left", maintain_order="left")
     for target, pooled in defined:
         classes.refuse_too_few(codes[target.name], source)
         findings += classes.describe_classes(codes[target.name], target, pooled)
-    wants_joint = lesson.flow == "demographics"
+    wants_joint = recipe.way.wants_joint
     labels = classes.as_labels(codes, targets, wants_joint)
     everything = labels.with_joint()
     if wants_joint and len(targets) > 1 and not labels.joint_name:
         findings.append("The targets make over 50 joint classes, so they are modelled apart.")
     folds = np.full(len(people), -1)
-    for fold, rows in enumerate(labels.split(3 if len(labelled) > MANY_LABELS else 5, lesson.seed)):
+    for fold, rows in enumerate(labels.split(3 if len(labelled) > MANY_LABELS else 5, recipe.seed)):
         folds[rows] = fold
     return {
         "features": people,
@@ -104,19 +100,18 @@ def split_people(shards: list[Stored], tables: Tables, lesson: Lesson) -> Parts:
 
 
 @node
-def plan_fits(training: Stored, lesson: Lesson) -> list[list[int]]:
+def plan_fits(training: Stored, recipe: Recipe) -> list[list[int]]:
     """The folds that each fit holds out. The first holds out none, and makes the stored model."""
     folds = list(range(len(read_folds(training))))
-    are_trained_together = (lesson.flow, lesson.method) == ("cotraining", "paper")
-    return [[], folds] if are_trained_together else [[], *([fold] for fold in folds)]
+    return [[], folds] if recipe.way.trains_folds_together else [[], *([fold] for fold in folds)]
 
 
 @stored
-def fit_model(held_out: list[int], training: Stored, lesson: Lesson) -> Parts:
+def fit_model(held_out: list[int], training: Stored, recipe: Recipe) -> Parts:
     """The model itself; or, with folds `held_out`, its and its rivals' predictions for those."""
     people, catalog = training.frame("features"), training.frame("catalog")
     labels = label_people(training.frame("codes"), training)
-    model, rivals = lesson.recipe(labels)
+    model, rivals = recipe.way.enter(labels, recipe.seed)
     if not held_out:
         return {"model/estimator": model.fit(people, labels, catalog)}
     folds = [read_folds(training)[fold] for fold in held_out]

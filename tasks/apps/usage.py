@@ -5,7 +5,7 @@ from datetime import date
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, add_counts, scan_all
 from wayfolk.storage.tables import Table
 from wayfolk.tasks.node import stored
 
@@ -91,10 +91,10 @@ def choose_filters(surveys: list[Stored], method: str, model: Stored | None) -> 
         raise InputError("The model was trained on [inputs.usage], so scoring needs it too.")
     if not surveys:
         return {"model/filters": {"has_usage": False, "has_durations": False}}
-    days = pl.concat([survey.frame("days") for survey in surveys]).group_by("day").sum()
+    days = scan_all(surveys, "days").collect().group_by("day").sum()
     impossible = find_impossible_days(days)
     kept = days.filter(~pl.col("day").is_in(impossible)).sum().row(0, named=True)
-    people = pl.DataFrame([survey.value("counts") for survey in surveys]).sum().row(0, named=True)
+    people = add_counts(surveys)
     is_sparse = 2 * kept["short"] > kept["rows"] or 2 * people["only_short_days"] > people["people"]
     filters = {"has_usage": True, "has_durations": kept["timed"] > 0}
     filters["drops_short_days"] = method == "paper" and not is_sparse

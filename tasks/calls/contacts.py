@@ -4,9 +4,10 @@ from importlib.resources import files
 
 import polars as pl
 
+from wayfolk.frames import with_absent
 from wayfolk.tasks.desensitize.identifiers import pseudonymise
 from wayfolk.tasks.desensitize.phones import read_phone_numbers
-from wayfolk.tasks.propensity.measures import Topics, column_or, drop_repeats, number_people
+from wayfolk.tasks.propensity.measures import Topics, drop_repeats, number_people
 
 _INCOMING = [
     "in",
@@ -74,8 +75,8 @@ def sort_calls(
 
 
 def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
-    duration = column_or(calls, "duration_s", pl.Float64)
-    direction = column_or(calls, "direction", pl.String)
+    calls = with_absent(calls, duration_s=pl.Float64, direction=pl.String, kind=pl.String)
+    duration = pl.col("duration_s")
     return number_people(calls, people).select(
         "person",
         "time",
@@ -85,14 +86,14 @@ def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
         is_abroad=pl.col("peer_abroad").fill_null(False),
         seconds=duration.clip(0),
         is_missed=(duration < 0).fill_null(False),
-        is_incoming=direction.is_in(INCOMING).fill_null(False),
-        is_message=column_or(calls, "kind", pl.String).str.contains(MESSAGE).fill_null(False),
+        is_incoming=pl.col("direction").is_in(INCOMING).fill_null(False),
+        is_message=pl.col("kind").str.contains(MESSAGE).fill_null(False),
     )
 
 
 def _mirror(as_peer: pl.LazyFrame, people: pl.Series, own: pl.DataFrame) -> pl.DataFrame:
     """The incoming side of the rows with no direction, where the peer did not log it too."""
-    undirected = as_peer.filter(column_or(as_peer, "direction", pl.String).is_null())
+    undirected = with_absent(as_peer, direction=pl.String).filter(pl.col("direction").is_null())
     turned = undirected.with_columns(person_id="peer", peer="person_id", peer_abroad=False)
     rows = _describe(turned, people).with_columns(is_incoming=True).collect().unique()
     if rows.is_empty():

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from wayfolk.schemas import fold_header
+from wayfolk.storage.tables import hash_rows
 from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells, read_other_cells
 from wayfolk.tasks.ingest.distinct import Distinct, blank_missing, find_distinct
 from wayfolk.tasks.ingest.plan import Plan, Request
@@ -217,8 +218,3 @@ class RowReader:
             held, new = self.tally.others[name.removeprefix("other:")], counts.row(0, named=True)
             for key, count in new.items():
                 held[key] = max(held[key], count) if "distinct" in key else held[key] + count
-
-
-def hash_rows(rows: pl.DataFrame) -> int:
-    """A hash that does not depend on the order of the rows, and adds up over batches."""
-    return int(rows.hash_rows().to_numpy().sum())

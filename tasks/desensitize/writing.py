@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from wayfolk.errors import InputError
 from wayfolk.storage.stored import write_parts
+from wayfolk.storage.tables import ROW_GROUP, spell_content
 from wayfolk.tasks.desensitize.rows import RowReader, Tally
-
-ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
 
 def stamp_file(path: Path) -> list[int]:
@@ -37,4 +36,4 @@ def write_rows(folder: Path, reader: RowReader) -> None:
 
 def tally_facts(tally: Tally) -> dict[str, Any]:
     """A tally as JSON."""
-    return vars(tally) | {"content": f"{tally.content % 2**64:016x}"}
+    return vars(tally) | {"content": spell_content(tally.content)}

@@ -24,7 +24,7 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
         header, fingerprint = describe_query(source.postgres)
         return Layout(Survey("postgres", fingerprint), header, len(header), query=source.postgres)
     survey = survey_file(path, source.encoding)
-    mapped = [header for ours in source.columns for header in _mapped(source, ours)]
+    mapped = [header for ours in source.columns for header in source.headers_of(ours)]
     named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
     wanted = {fold_header(h) for h in [*mapped, *named, *expected] if isinstance(h, str)}
     by_position = any(isinstance(header, int) for header in mapped)
@@ -59,7 +59,7 @@ def match_columns(
     columns = {}
     for ours, column in schema.columns.items():
         if ours in source.columns:
-            found = [_position(path, layout, header) for header in _mapped(source, ours)]
+            found = [_position(path, layout, header) for header in source.headers_of(ours)]
             if None not in found:
                 columns[ours] = [position for position in found if position is not None]
             continue
@@ -71,11 +71,6 @@ def match_columns(
         return {ours: [0] for ours in schema.columns}  # a bare list
     _require_columns(path, name, layout, source, schema, set(columns))
     return columns
-
-
-def _mapped(source: Input, ours: str) -> list[Header]:
-    headers = source.columns[ours]
-    return headers if isinstance(headers, list) else [headers]
 
 
 def _position(path: Path, layout: Layout, header: Header) -> int | None:

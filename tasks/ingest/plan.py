@@ -90,8 +90,7 @@ def _find_others(request: Request, plan: Plan) -> dict[str, int]:
         )
     # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
     taken = {*ignored, *map(fold_header, [*request.schema.columns, *request.source.columns])}
-    for headers_mapped in request.source.columns.values():
-        mapped = headers_mapped if isinstance(headers_mapped, list) else [headers_mapped]
+    for mapped in map(request.source.headers_of, request.source.columns):
         taken |= {fold_header(h if isinstance(h, str) else headers.get(h - 1, "")) for h in mapped}
     others: dict[str, int] = {}
     for position, header in headers.items():

@@ -15,7 +15,7 @@ AT_1 = "accuracy at 1"
 
 
 @stored
-def compare_models(examined: list[Stored], chosen: Stored, recipe: Recipe) -> Parts:
+def evaluate(examined: list[Stored], chosen: Stored, recipe: Recipe) -> Parts:
     """Set the first of `examined` beside the others, which were asked the same questions."""
     outcomes = {one.value("name"): one.frame("outcomes") for one in examined}
     name, ours = next(iter(outcomes.items()))
@@ -27,15 +27,15 @@ def compare_models(examined: list[Stored], chosen: Stored, recipe: Recipe) -> Pa
     routes = compare_routes(outcomes, recipe.steps, recipe.seed)
     at_1, at_5 = (comparison[name][f"accuracy at {k}"] for k in (1, 5))
     headline = (
-        f"The model ({name}) names a person's next place first {at_1['value']:.0%} of the time "
-        f"({AT_1} {at_1['value']:.3f}), and among its first five {at_5['value']:.0%}. "
+        f"The model's first guess at a person's next place is right {at_1['value']:.1%} of the "
+        f"time, and one of its first five {at_5['value']:.1%}. "
     )
     people = ours["person"].n_unique()
     return {
-        "headline": headline + evaluation.verdict(comparison, AT_1, list(outcomes)[1:]),
+        "headline": headline + evaluation.verdict(comparison, AT_1, list(outcomes)[1:], "{:.1%}"),
         "figures": [
-            blocks.figure("Right first time", f"{at_1['value']:.1%}", _between(at_1)),
-            blocks.figure("Among the first five", f"{at_5['value']:.1%}", _between(at_5)),
+            blocks.interval_figure("Right first time", at_1, "{:.1%}"),
+            blocks.interval_figure("Among the first five", at_5, "{:.1%}"),
             blocks.figure("Moves tested", f"{len(ours):,}", f"of {people:,} people"),
         ],
         "metrics": {"comparison": comparison, "k_gram_precision": routes, "test_visits": len(ours)},
@@ -68,10 +68,6 @@ def compare_routes(outcomes: dict[str, pl.DataFrame], steps: int, seed: int) -> 
         if len(routes)
         else {}
     )
-
-
-def _between(result: dict[str, float]) -> str:
-    return f"95% interval {result['low']:.1%} to {result['high']:.1%}"
 
 
 def _describe_ranks(comparison: dict[str, Any], validation: list[dict[str, Any]]) -> blocks.Section:

@@ -7,7 +7,8 @@ it, for the funnel; `weight` counts all that it ever had, to tell which of two c
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from wayfolk.models.compiling import compiled
 
 PLACE, FIRST, LAST, ROWS, WEIGHT = range(5)
 MAX_PASSES = 8  # later passes are counted with the eighth
@@ -23,8 +24,6 @@ STEPS = (
 _FIRST_PASS = STEPS.index("pass 1")
 _HOUR_MS, _DAY_MS = 3_600_000, 86_400_000
 _LEAST_FLICKER_MS, _FLICKER_INTERVALS = 300_000, 4
-
-compiled = njit(cache=True, nogil=True)
 
 
 class Limits(NamedTuple):

@@ -50,8 +50,8 @@ def refuse_swapped(
     ).row(0)
     if as_given is not None and as_given < 0.1 and exchanged > 0.5:
         raise InputError(
-            f"{name}: longitude and latitude look swapped. "
-            "Exchange columns.lon and columns.lat in the job; in an area, longitude comes first."
+            f"{name}: longitude and latitude look swapped. Exchange columns.lon and columns.lat "
+            "in the job; in an area, longitude comes first."
         )
 
 

@@ -1,21 +1,22 @@
 """The nodes that say which places there are: where each lies, and what it is for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.frames import with_absent
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.mobility import Crs, LocatedInput
 from wayfolk.sensitive import is_sensitive
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.mobility.area import mark_inside
 from wayfolk.tasks.mobility.coordinates import refuse_half_position, refuse_swapped, to_wgs84
 from wayfolk.tasks.mobility.places import label_places, name_places
-from wayfolk.tasks.mobility.tracks import commonest_positions, key_cells, with_absent
+from wayfolk.tasks.mobility.tracks import commonest_positions, key_cells
 from wayfolk.tasks.node import node, stored
-from wayfolk.tasks.quality import limit_rejections
+from wayfolk.tasks.quality import add_late_rejections, limit_rejections
 
 _NOWHERE = (pl.col("lon") == 0) & (pl.col("lat") == 0)  # what exports write for no position
 
@@ -38,7 +39,7 @@ class MapRules:
 @stored
 def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRules) -> Parts:
     """Give each cell that was listed or seen a place, and count the rows that have none."""
-    seen = commonest_positions(pl.concat([pack.frame("cells") for pack in packs]))
+    seen = commonest_positions(scan_all(packs, "cells").collect())
     is_nowhere = _NOWHERE.fill_null(False)
     cells = _read_positions(seen.filter(~is_nowhere), source, rules.crs["signalling"])
     findings: list[str] = []
@@ -59,7 +60,7 @@ def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRul
     return {
         "cells": cells.join(places.select("place_id", "is_inside"), on="place_id"),
         "places": places,
-        "rejected": rejected,
+        "rejected": {"signalling": rejected},
         "findings": findings,
     }
 
@@ -87,16 +88,13 @@ def locate_visits(tables: Tables, rules: MapRules) -> Parts:
 
 
 @node
-def reject_unknown_cells(tables: Tables, places: Stored, max_rejected: float) -> Tables:
-    """Count the rows that have no place among the rejected, and stop if they are too many."""
-    held, lost = tables.quality["signalling"], places.value("rejected")
-    rejected = held["rejected"] | {rule: count for rule, count in lost.items() if count}
-    source, kept = tables["signalling"].source, held["rows_kept"] - sum(lost.values())
-    limit_rejections(source, held["rows_read"], rejected, max_rejected)
-    if not kept:
+def limit_unknown_cells(tables: Tables, places: Stored, max_rejected: float) -> None:
+    """Stop if too many rows are rejected, once those that have no place are counted."""
+    held = add_late_rejections(tables, places.value("rejected")).quality["signalling"]
+    source = tables["signalling"].source
+    limit_rejections(source, held["rows_read"], held["rejected"], max_rejected)
+    if not held["rows_kept"]:
         raise InputError(f"{source}: no row has a known cell. Map `cell_id` alike in both inputs.")
-    held = held | {"rejected": rejected, "rows_kept": kept}
-    return replace(tables, quality=tables.quality | {"signalling": held})
 
 
 def _read_positions(rows: pl.DataFrame, source: str, crs: str) -> pl.DataFrame:

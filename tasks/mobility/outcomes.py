@@ -10,6 +10,7 @@ from wayfolk.tasks import evaluation
 from wayfolk.tasks.mobility.accuracy import AT_1, compare_ranks
 from wayfolk.tasks.mobility.training import read_histories
 from wayfolk.tasks.node import stored
+from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.report import blocks
 from wayfolk.tasks.results import Results
 
@@ -21,7 +22,7 @@ def replay_champion(champion: Stored, results: list[Stored]) -> Parts:
     """Both models' loss, 1 - 1 / rank, on the new test visits that the champion never saw."""
     screened, examined = (Results(results).holder(name) for name in ("visits", "outcomes"))
     if screened is None or examined is None:
-        return {"losses": pl.DataFrame(schema={"champion": pl.Float64, "challenger": pl.Float64})}
+        return list_losses()
     histories, outcomes = read_histories(screened), examined.frame("outcomes")
     until_s = pl.col("until").dt.replace_time_zone(None).dt.epoch("s")
     fresh = (
@@ -34,8 +35,7 @@ def replay_champion(champion: Stored, results: list[Stored]) -> Parts:
     )
     questions = histories.ask(fresh["visit"].to_numpy(writable=True))
     replayed = champion.estimator("model/forecaster").examine(histories, questions, most_routes=0)
-    ranks = pl.DataFrame({"champion": replayed["rank"], "challenger": fresh["rank"]})
-    return {"losses": ranks.select((1 - 1 / pl.all()).fill_null(1.0).name.keep())}
+    return list_losses(*((1 - 1 / ranked["rank"]).fill_null(1.0) for ranked in (replayed, fresh)))
 
 
 @stored
@@ -59,7 +59,7 @@ def judge_past_scores(past: Stored, then: list[Stored], now: list[Stored], day: 
     text = "Each person's first move after the scores' date, beside their own most frequent place."
     return {
         "headline": f"The first-ranked place was right for {right:.0%} of {len(judged):,} people. "
-        + evaluation.verdict(comparison, AT_1, [_HABIT]),
+        + evaluation.verdict(comparison, AT_1, [_HABIT], "{:.0%}"),
         "metrics": {"comparison": comparison, "people": len(judged)},
         "sections": [
             blocks.section("What happened next", text, blocks.comparison_table(comparison))

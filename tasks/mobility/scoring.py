@@ -8,11 +8,12 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.models.places.histories import Histories
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.sensitive import ADULT_AGE
+from wayfolk.storage.stored import Parts, Stored, add_counts, scan_all
 from wayfolk.storage.tables import Table
 from wayfolk.tasks.mobility.screening import count_people
 from wayfolk.tasks.node import node, stored
-from wayfolk.tasks.people import ADULT_AGE, UNDER_AGE, age_on
+from wayfolk.tasks.people import UNDER_AGE, age_on
 from wayfolk.tasks.report import blocks
 
 NO_PLACE = "no known place to go to"
@@ -21,7 +22,7 @@ NO_PLACE = "no known place to go to"
 @node
 def find_last_day(shards: list[Stored], as_of: date | None) -> date:
     """The date that the run is about: the one that was given, or that of the last record."""
-    people = pl.concat([shard.scan("people") for shard in shards]).drop_nulls("place_id")
+    people = scan_all(shards, "people").drop_nulls("place_id")
     last_day = people.select(pl.max("last_seen").dt.date()).collect().item()
     if last_day is None:
         raise InputError(f"No record lies on or before {as_of}. Give a later --as-of.")
@@ -29,7 +30,7 @@ def find_last_day(shards: list[Stored], as_of: date | None) -> date:
 
 
 @stored
-def forecast_places(
+def score_people(
     shard: Stored, model: Stored, located: Stored, people: Table | None, day: date, steps: int
 ) -> Parts:
     """Score one shard. A person with no stay is taken to be where they were last seen."""
@@ -65,9 +66,9 @@ def forecast_places(
 
 
 @stored
-def gather_scores(forecasts: list[Stored], day: date, is_alone: bool) -> Parts:
-    """Join the shards' scores. `is_alone` when scoring, where no evaluation gives the headline."""
-    counts = pl.DataFrame([one.value("counts") for one in forecasts]).sum().row(0, named=True)
+def gather_scores(forecasts: list[Stored], day: date) -> Parts:
+    """All shards' scores, and what the report says about who was scored."""
+    counts = add_counts(forecasts)
     remarks = {
         "people_under_age": f"are {UNDER_AGE} and have no score",
         "people_without_stays": "have no stay, and are scored from where they were last seen",
@@ -79,13 +80,20 @@ def gather_scores(forecasts: list[Stored], day: date, is_alone: bool) -> Parts:
         findings.append(f"The age of {unknown:,} people is unknown, so they are scored as adults.")
     scored = f"{counts['people_scored']:,}"
     return {
-        "scores": pl.concat([one.scan("scores") for one in forecasts]),
-        "watched": pl.concat([one.scan("watched") for one in forecasts]),
+        "scores": scan_all(forecasts, "scores"),
+        "watched": scan_all(forecasts, "watched"),
         "as_of": day,
         "metrics": counts,
         "figures": [blocks.figure("People scored", scored, f"as of {day}")],
         "findings": findings,
-    } | ({"headline": f"The next places of {scored} people were predicted."} if is_alone else {})
+    }
+
+
+@stored
+def summarise_scores(gathered: Stored) -> Parts:
+    """The top of a scoring run's report."""
+    scored = gathered.value("metrics")["people_scored"]
+    return {"headline": f"The next places of {scored:,} people were predicted."}
 
 
 @stored

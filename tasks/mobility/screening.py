@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.tasks.mobility.cleaning import STEPS
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.report import blocks, charts
@@ -29,7 +29,7 @@ class Filter:
 @stored
 def screen_people(shards: list[Stored], method: str, min_records_per_day: float | None) -> Parts:
     """Filter the people. Gives stays.parquet, the funnel, and the `visits` to learn from."""
-    people = pl.concat([shard.scan("people") for shard in shards])
+    people = scan_all(shards, "people")
     is_signalling = STEPS[0] in people.collect_schema()
     filters, findings = _choose_filters(people, is_signalling, method, min_records_per_day)
     is_kept = pl.all_horizontal(_EVERYONE, *(one.passes for one in filters if one.is_strict))

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import polars as pl
 
+from wayfolk.frames import with_absent
 from wayfolk.jobs.mobility import StayRules
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.storage.tables import SHARD_ROWS, Table, in_shard, plan_shards
 from wayfolk.tasks.mobility.coordinates import refuse_half_position
-from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks, with_absent
+from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks
 from wayfolk.tasks.node import node, stored
 
 STAY_COLUMNS = ("person_id", "place_id", "start", "end", "lon", "lat", "category")

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 
 from wayfolk.jobs.mobility import StayRules
+from wayfolk.models.compiling import compiled
 from wayfolk.models.places.sphere import to_points_km
-from wayfolk.tasks.mobility.cleaning import STEPS, Limits, clean_people, compiled
+from wayfolk.tasks.mobility.cleaning import STEPS, Limits, clean_people
 
 
 def read_limits(rules: StayRules, method: str) -> Limits:

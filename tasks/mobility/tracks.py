@@ -3,6 +3,8 @@
 import polars as pl
 import polars_hash
 
+from wayfolk.frames import with_absent
+
 _METRES_PER_DEGREE = 111_195
 
 
@@ -43,12 +45,6 @@ def commonest_positions(cells: pl.DataFrame) -> pl.DataFrame:
         .group_by("cell")
         .agg(pl.first("cell_id", "lon", "lat"), pl.sum("rows"))
     )
-
-
-def with_absent(rows: pl.DataFrame, **types: pl.DataType | type[pl.DataType]) -> pl.DataFrame:
-    """Add those of the named optional columns that are absent, empty."""
-    absent = {name: pl.lit(None, kind) for name, kind in types.items() if name not in rows.columns}
-    return rows.with_columns(**absent)
 
 
 def _snap(rows: pl.DataFrame, grid_m: float) -> pl.DataFrame:

@@ -4,7 +4,7 @@ The models are imported where they are used, since a run that stops after the st
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -14,7 +14,8 @@ from wayfolk.models.places.histories import Histories
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import stored
 
-BASELINES = ("Most frequent place", "Markov", "Weighted Markov", "Frequent sequences")
+# None stands for the model that was chosen.
+RIVALS = (None, "Most frequent place", "Markov", "Weighted Markov", "Frequent sequences")
 TRAINING_SHARE = 0.8
 MOST_QUESTIONS, MOST_ROUTES = 50_000, 2000
 
@@ -29,22 +30,22 @@ class Recipe:
     seed: int
 
     @classmethod
-    def of(cls, job: NextLocationJob) -> "Recipe":
+    def of(cls, job: NextLocationJob) -> Self:
         return cls(job.method, job.window, job.steps, job.seed)
 
 
 @stored
-def choose_forecaster(screened: Stored, recipe: Recipe) -> Parts:
+def choose_model(screened: Stored, recipe: Recipe) -> Parts:
     """The paper's LSTM, or the model that does best within the first four fifths of the visits."""
-    from wayfolk.models.places.choice import Choice, choose_model
+    from wayfolk.models.places import choice
     from wayfolk.models.places.forecaster import NextPlaceForecaster
     from wayfolk.models.places.lstm import PlaceLSTM
 
     histories = read_histories(screened)
     name, model, validation = (
-        Choice("LSTM", PlaceLSTM(recipe.window, seed=recipe.seed), [])
+        choice.Choice("LSTM", PlaceLSTM(recipe.window, seed=recipe.seed), [])
         if recipe.method == "paper"
-        else choose_model(
+        else choice.choose_model(
             histories.before(histories.cuts(TRAINING_SHARE)), recipe.window, recipe.seed
         )
     )
@@ -61,9 +62,7 @@ def examine_model(baseline: str | None, chosen: Stored, screened: Stored, recipe
 
     histories = read_histories(screened)
     cuts = histories.cuts(TRAINING_SHARE)
-    models = counting_baselines() | {
-        BASELINES[-1]: FrequentSequences(recipe.window, seed=recipe.seed)
-    }
+    models = counting_baselines() | {RIVALS[-1]: FrequentSequences(recipe.window, seed=recipe.seed)}
     forecaster = (
         NextPlaceForecaster(models[baseline], recipe.steps) if baseline else _unfitted(chosen)
     )
@@ -73,7 +72,7 @@ def examine_model(baseline: str | None, chosen: Stored, screened: Stored, recipe
 
 
 @stored
-def fit_forecaster(chosen: Stored, screened: Stored) -> Parts:
+def fit_model(chosen: Stored, screened: Stored) -> Parts:
     """Fit the chosen model on all the visits."""
     trained = screened.scan("visits").group_by("person_id").agg(until=pl.max("start"))
     return {

@@ -14,11 +14,11 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
-from wayfolk.sensitive import is_sensitive
+from wayfolk.sensitive import ADULT_AGE, blank_sensitive
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
-from wayfolk.tasks.people import ADULT_AGE, age_on
+from wayfolk.tasks.people import age_on
 from wayfolk.tasks.propensity.labels import label_trips
 from wayfolk.tasks.propensity.measures import Window, measure_features
 from wayfolk.tasks.propensity.planning import Plan
@@ -31,13 +31,13 @@ from wayfolk.tasks.propensity.records import (
 )
 from wayfolk.tasks.propensity.survey import ABOUT_PEOPLE
 
-# For each cut-off, as an ISO date: the places, then each shard's stays up to the day before.
+# For the eve of each cut-off, as an ISO date: the places, then each shard's stays up to that day.
 StaysByCutoff = dict[str, list[Stored]]
 _NO_TIME = pl.lit(None, pl.Datetime("ms"))
 
 
 @stored
-def build_features(
+def describe_people(
     shard: Tables, planned: Stored, stays: StaysByCutoff, job: OutboundJob, day: date | None
 ) -> Parts:
     """The shard's `rows` at each cut-off. Ages are taken on `day` where there is no cut-off."""
@@ -46,7 +46,9 @@ def build_features(
         rows = _list_people(shard, plan, job, cutoff, day)
         if plan.features and cutoff:
             window = Window(cutoff, plan.periods.days)
-            rows = _add_records(rows, shard, planned, stays.get(str(cutoff)), job, window)
+            rows = _add_records(
+                rows, shard, planned, stays.get(str(cutoff - timedelta(1))), job, window
+            )
         if cutoff and cutoff in plan.periods.labelled:
             labels = label_trips(rows["person_id"], shard["labels"], cutoff, job.horizon)
             rows = rows.with_columns(_label=labels, _time=pl.lit(cutoff).cast(pl.Datetime("ms")))
@@ -122,13 +124,7 @@ def _read_people(
 
 def _blank_sensitive(rows: pl.DataFrame, columns: list[str], allowed: list[str]) -> pl.DataFrame:
     texts = [name for name in columns if rows.schema[name] == pl.String and name not in allowed]
-    for name in texts:
-        values = (
-            rows[name].unique().to_frame().filter(is_sensitive(pl.first(), allowed)).to_series()
-        )
-        if len(values):
-            rows = rows.with_columns(rows[name].replace(values, None))
-    return rows
+    return rows.with_columns(blank_sensitive(rows[name], allowed) for name in texts)
 
 
 def _add_records(

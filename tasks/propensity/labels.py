@@ -5,10 +5,15 @@ from datetime import date, timedelta
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.storage.tables import Table
+from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.people import read_labels
 
 AWAY = timedelta(7)  # who left this shortly before a cut-off may still be abroad
+
+
+def find_labels(tables: Tables) -> Table:
+    """The input that holds the outcomes."""
+    return tables["labels"] if "labels" in tables else tables["people"]
 
 
 def label_trips(people: pl.Series, trips: Table, cutoff: date, horizon: timedelta) -> pl.Series:
@@ -30,7 +35,7 @@ def settle_labels(rows: pl.DataFrame, source: str, positive: str | None) -> pl.D
     if torn := outcomes.filter(pl.col("_label") > 1)["person_id"].n_unique():
         raise InputError(
             f"{source}: {torn:,} {'person has' if torn == 1 else 'people have'} two different "
-            "labels. "
-            "Keep one row for each person, or map `time` if the rows are from different dates."
+            "labels. Keep one row for each person, or map `time` if the rows are from different "
+            "dates."
         )
     return rows

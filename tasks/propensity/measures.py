@@ -57,11 +57,6 @@ def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows.filter(~is_repeated), rows.filter(is_repeated).unique()])
 
 
-def column_or(records: pl.LazyFrame, name: str, dtype: type[pl.DataType]) -> pl.Expr:
-    """An optional column, or gaps where the input lacks it."""
-    return pl.col(name) if name in records.collect_schema() else pl.lit(None, dtype).alias(name)
-
-
 def measure_features(
     topics: Topics, features: list[Feature], people: int, window: Window
 ) -> pl.DataFrame:

@@ -7,53 +7,48 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import OutboundJob
+from wayfolk.models.losses import log_losses
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.storage.tables import Table, Tables
+from wayfolk.storage.stored import Parts, Stored, scan_all
+from wayfolk.storage.tables import Tables
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import stored
+from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.propensity import sections
-from wayfolk.tasks.propensity.labels import label_trips, settle_labels
+from wayfolk.tasks.propensity.labels import find_labels, label_trips, settle_labels
 from wayfolk.tasks.propensity.periods import find_labels_end
 from wayfolk.tasks.propensity.planning import Plan, has_dated_trips, read_lists
 from wayfolk.tasks.report import blocks
 from wayfolk.tasks.results import Results
 
 
-def find_labels(tables: Tables) -> Table:
-    """The input that holds the outcomes."""
-    return tables["labels"] if "labels" in tables else tables["people"]
-
-
-def find_model(results: list[Stored]) -> Stored:
-    """The result of a training run that holds its model."""
-    model = Results(results).holder("model/estimator")
-    assert model is not None
-    return model
-
-
 @stored
-def plan_rematch(champion: Stored, challenger: Stored, tables: Tables, job: OutboundJob) -> Parts:
+def plan_rematch(
+    champion: Stored, results: list[Stored], tables: Tables, job: OutboundJob
+) -> Parts:
     """The plan of the model in use, moved to the cut-offs that the new model was trained at."""
-    plan, periods = Plan.read(champion, "model/plan"), Plan.read(challenger, "model/plan").periods
+    plan = Plan.read(champion, "model/plan")
+    periods = Plan.read(Results(results).owner("model/plan"), "model/plan").periods
     plan.periods = periods.model_copy(update={"days": plan.periods.days})
     return {"plan": plan.model_dump(mode="json"), **read_lists(tables, job)}
 
 
 @stored
-def compare_losses(
-    shards: list[Stored], champion: Stored, challenger: Stored, labels: Table, job: OutboundJob
+def replay_champion(
+    champion: Stored, shards: list[Stored], results: list[Stored], tables: Tables, job: OutboundJob
 ) -> Parts:
     """Both models' log loss on each labelled row that the model in use never trained on."""
-    rows = pl.concat([shard.frame("rows") for shard in shards]).drop_nulls("_label").drop("_label")
-    keys = ["_fingerprint"] if labels.is_numbered else ["person_id", "_time"]
+    rows = scan_all(shards, "rows").collect().drop_nulls("_label").drop("_label")
+    keys = ["_fingerprint"] if find_labels(tables).is_numbered else ["person_id", "_time"]
     rows = rows.join(champion.frame("people/trained"), on=keys, how="anti", nulls_equal=True)
     if trained_at := Plan.read(champion, "model/plan").periods.labelled:
         # An earlier horizon overlaps trips that the model in use has learnt from.
         rows = rows.filter(pl.col("_time").dt.date() >= trained_at[-1] + job.horizon)
     who = ["person_id", "_time"]
     theirs = (
-        challenger.frame("people/trained")
+        Results(results)
+        .owner("people/trained")
+        .frame("people/trained")
         .select(*who, "_label", _score="score")
         .sort("_score")
         .unique(who, keep="first")
@@ -61,19 +56,15 @@ def compare_losses(
     rows = rows.sort(*who, "_fingerprint").unique(who, keep="first", maintain_order=True)
     rows = rows.join(theirs, on=who, nulls_equal=True, maintain_order="left")
     truth = rows["_label"].to_numpy()
-    chances = {
-        "champion": champion.estimator("model/estimator").predict_proba(rows)[:, 1],
-        "challenger": rows["_score"].to_numpy(),
-    }
-    losses = {
-        name: evaluation.log_losses(truth, values.clip(1e-4, 1 - 1e-4))
-        for name, values in chances.items()
-    }
-    return {"losses": pl.DataFrame(losses)}
+    chances = (
+        champion.estimator("model/estimator").predict_proba(rows)[:, 1],
+        rows["_score"].to_numpy(),
+    )
+    return list_losses(*(log_losses(truth, values.clip(1e-4, 1 - 1e-4)) for values in chances))
 
 
 @stored
-def judge_scores(
+def judge_past_scores(
     past: Stored, surveys: list[Stored], tables: Tables, job: OutboundJob, as_of: date
 ) -> Parts:
     """A past run's scores against the labels, or the trips in the horizon after its date."""
@@ -82,9 +73,8 @@ def judge_scores(
     if rows["_label"].n_unique() < 2:
         raise InputError(
             f"{labels.source}: it has outcomes for {len(rows):,} of the {len(scores):,} people "
-            "who were "
-            "scored, and both positives and negatives are needed. Give the later outcomes, "
-            "under the same ids."
+            "who were scored, and both positives and negatives are needed. Give the later "
+            "outcomes, under the same ids."
         )
     truth, chances = rows["_label"].to_numpy(), rows["score"].to_numpy()
     predicted = rows["predicted"].to_numpy().astype(bool)

@@ -25,6 +25,11 @@ class Periods(BaseModel):
     def cutoffs(self) -> list[date]:
         return sorted({*self.labelled, *filter(None, [self.scored])})
 
+    @property
+    def eves(self) -> list[date]:
+        """The last day of records for each cut-off."""
+        return [cutoff - DAY for cutoff in self.cutoffs]
+
 
 def plan_periods(
     surveys: list[Stored], tables: Tables, job: OutboundJob, as_of: date | None, has_trips: bool
@@ -101,9 +106,8 @@ def _plan_trips(
         raise InputError(
             f"{source}: the trips end on {end}, but the cut-off {job.cutoff} with a horizon of "
             f"{job.horizon.days} days needs them up to {job.cutoff + job.horizon - DAY}. Set "
-            "`cutoff` to "
-            f"{latest} or earlier, shorten `horizon`, or set `labels_until` if no later trip "
-            "was made."
+            f"`cutoff` to {latest} or earlier, shorten `horizon`, or set `labels_until` if no "
+            "later trip was made."
         )
     latest = min(latest, (last or latest) + DAY)
     needed = job.lookback or timedelta(SHORTEST_DAYS)
@@ -112,11 +116,10 @@ def _plan_trips(
     cutoff = job.cutoff or (latest - job.horizon if latest - job.horizon >= earliest else latest)
     if first and cutoff < first + needed:
         raise InputError(
-            f"{source}: the records begin on {first} and the trips end on {end}. That leaves "
-            "no room "
-            f"for {needed.days} days of records before a cut-off on {cutoff} and "
-            f"{job.horizon.days} days "
-            "of trips after it. Add days, or change `lookback`, `horizon` or `cutoff`."
+            f"{source}: the records begin on {first} and the trips end on {end}. That leaves no "
+            f"room for {needed.days} days of records before a cut-off on {cutoff} and "
+            f"{job.horizon.days} days of trips after it. Add days, or change `lookback`, "
+            "`horizon` or `cutoff`."
         )
     days = 0
     if first:
@@ -143,6 +146,6 @@ def _refuse_empty_window(surveys: list[Stored], tables: Tables, cutoff: date, da
             held = count_days(surveys, name)["day"]
             raise InputError(
                 f"{tables[name].source}: no records in the {days} days before {cutoff}. Its "
-                "records "
-                f"run from {held[0]} to {held[-1]}. Check --as-of, `cutoff` and its `time_format`."
+                f"records run from {held[0]} to {held[-1]}. Check --as-of, `cutoff` and its "
+                "`time_format`."
             )

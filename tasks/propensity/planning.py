@@ -9,7 +9,7 @@ from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
 from wayfolk.schemas import fold_header
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.calls.contacts import read_starter_numbers
 from wayfolk.tasks.node import stored
@@ -64,7 +64,7 @@ def plan_training(
         for topic, name in _LIST_OF_TOPIC.items()
     }
     if "events" in tables:
-        counts = pl.concat([survey.frame("categories") for survey in surveys])
+        counts = scan_all(surveys, "categories").collect()
         early = tidy_categories(
             counts.filter(pl.col("day") < periods.cutoffs[0]), job.allow_sensitive
         )

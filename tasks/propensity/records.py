@@ -2,11 +2,12 @@
 
 import polars as pl
 
-from wayfolk.storage.stored import Stored
+from wayfolk.frames import with_absent
+from wayfolk.storage.stored import Stored, scan_all
 from wayfolk.storage.tables import Tables, in_shard
 from wayfolk.tasks.calls.contacts import sort_calls
 from wayfolk.tasks.propensity.catalogue import tidy_categories
-from wayfolk.tasks.propensity.measures import Topics, Window, column_or, number_people
+from wayfolk.tasks.propensity.measures import Topics, Window, number_people
 from wayfolk.tasks.web.visits import sort_visits
 
 LISTED = ("web_travel", "calls_service", "stays_key")  # a record of these makes a candidate
@@ -28,10 +29,8 @@ def sort_records(
         numbers = lists.frame("service_numbers")
         topics |= sort_calls(scan("calls"), scan("calls", "peer"), people, numbers)
     if "events" in shard:
-        log = number_people(scan("events"), people)
-        events = log.select(
-            "person", "time", "day", "category", column_or(log, "value", pl.Float64)
-        )
+        log = number_people(with_absent(scan("events"), value=pl.Float64), people)
+        events = log.select("person", "time", "day", "category", "value")
         topics["events_all"] = tidy_categories(events.collect().unique(), allowed)
     return topics
 
@@ -48,9 +47,7 @@ def sort_stays(
     key_cells: pl.DataFrame,
 ) -> Topics:
     """All stays, and those at a place with a key cell. A stay belongs to the day when it ends."""
-    rows = pl.concat([part.scan("stays") for part in stays]).filter(
-        in_shard(pl.col("person_id"), shard)
-    )
+    rows = scan_all(stays, "stays").filter(in_shard(pl.col("person_id"), shard))
     visits = number_people(rows.with_columns(time="end"), people).select(
         "person",
         "day",

@@ -10,7 +10,7 @@ import polars_hash
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import CampaignOutput
 from wayfolk.schemas import fold_header
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.people import UNDER_AGE
@@ -23,7 +23,7 @@ WATCHED = 12
 
 
 @stored
-def score_shard(shard: Stored, model: Stored) -> Parts:
+def score_people(shard: Stored, model: Stored) -> Parts:
     """Each person's `score`, or a `note` on why they have none. A training row's is out-of-fold."""
     is_filtered = model.value("model/decision")["candidates_only"]
     minor = pl.when("_is_minor").then(pl.lit(UNDER_AGE))
@@ -54,7 +54,7 @@ def list_campaign(
     """The `scores`, highest first, with ranks, reasons, kept columns and the control group."""
     plan, decision = Plan.read(planned), model.value("model/decision")
     threshold = decision["threshold"] if threshold is None else threshold
-    everyone = pl.concat([part.frame("scored") for part in scored])
+    everyone = scan_all(scored, "scored").collect()
     everyone = everyone.sort("score", "person_id", descending=[True, False], nulls_last=True)
     is_modelled = pl.col("note").is_null()
     scores = everyone.select(
@@ -74,7 +74,7 @@ def list_campaign(
     if output.top:
         top = output.top if output.top >= 1 else math.ceil(output.top * scores["score"].count())
         scores = scores.filter(is_modelled).head(int(top))
-    rows = pl.concat([shard.scan("rows") for shard in shards]).filter("_is_scored")
+    rows = scan_all(shards, "rows").filter("_is_scored")
     explained = scores.filter(is_modelled).head(output.reasons_for).select("person_id")
     reasons = give_reasons(
         rows.join(explained.lazy(), on="person_id", how="semi").collect(),
@@ -99,7 +99,7 @@ def list_campaign(
 
 
 @stored
-def sum_up(campaign: Stored) -> Parts:
+def summarise_scores(campaign: Stored) -> Parts:
     """The top of a scoring run's report."""
     counts = campaign.value("metrics")["scores"]
     people, predicted = counts["people"] - counts["under_age"], counts["predicted"]

@@ -46,9 +46,9 @@ def compare_models(comparison: dict[str, Any], seconds: dict[str, float]) -> blo
     times = {"CPU seconds": {name: f"{value:.1f}" for name, value in seconds.items()}}
     return blocks.section(
         "Against the baselines",
-        "AUC is the chance that a positive is scored above a negative. For F1, every model "
-        "flags as "
-        "many people as ours does. Brackets are 95% intervals. No choice was made on these rows.",
+        "AUC is the chance that a positive is scored above a negative. For F1, every model flags "
+        "as many people as ours does. Brackets are 95% intervals. No choice was made on these "
+        "rows.",
         charts.interval_chart("AUC on held-out people", comparison, "AUC"),
         blocks.comparison_table(comparison, more=times),
     )
@@ -84,18 +84,13 @@ def show_thresholds(truth: np.ndarray, scores: np.ndarray, threshold: float) -> 
     rows = [
         row for row in sorted({*shares.tolist(), chosen} - {-1}) if cuts["People"][row] >= MIN_GROUP
     ]
-    bins = min(10, max(len(truth) // (2 * MIN_GROUP), 1))
-    tenth = (pl.col("Score").rank("average") - 1) * bins // len(truth)
-    outcomes = pl.DataFrame({"Score": scores, "Share positive": truth.astype(np.float64)})
-    calibration = outcomes.group_by(tenth.alias("bin")).agg(pl.all().mean(), pl.len())
-    calibration = calibration.filter(pl.col("len") >= MIN_GROUP).sort("Score")
     return blocks.section(
         "Choosing a threshold",
-        f"Scores from {threshold:.3f} up are marked as predicted; `threshold` in the job "
-        "changes that. "
-        "Where the calibration line follows the dashes, a score can be read as a probability.",
+        f"Scores from {threshold:.3f} up are marked as predicted; `threshold` in the job changes "
+        "that. Where the calibration line follows the dashes, a score can be read as a "
+        "probability.",
         blocks.table(cuts[rows], "Thresholds", rows.index(chosen) if chosen in rows else None),
-        charts.line_chart("Calibration", calibration, "Score", "Share positive", diagonal=True),
+        charts.calibration_chart(scores, truth),
     )
 
 
@@ -118,11 +113,9 @@ def show_features(
     learners = [{"Learner": name, "Weight": weight} for name, weight in weights.items()]
     return blocks.section(
         "What the model uses",
-        f"The model keeps {selection.value('keep')} features. mRMR orders them by what each "
-        "tells of the "
-        "label and does not share with those before it. The curve is a small model's, "
-        "cross-validated "
-        "on training rows. An effect is not a cause.",
+        f"The model keeps {selection.value('keep')} features. mRMR orders them by what each tells "
+        "of the label and does not share with those before it. The curve is a small model's, "
+        "cross-validated on training rows. An effect is not a cause.",
         charts.bar_chart(
             "Strongest features", moved[:SHOWN_FEATURES], "name", "Mean effect on the log odds"
         ),

@@ -8,10 +8,10 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.models.folds import assign_folds
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.storage.tables import Table
+from wayfolk.storage.stored import Parts, Stored, scan_all
+from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
-from wayfolk.tasks.propensity.labels import settle_labels
+from wayfolk.tasks.propensity.labels import find_labels, settle_labels
 from wayfolk.tasks.propensity.planning import Plan
 
 TRAINING, TEST = "training", "test"
@@ -44,10 +44,10 @@ class Examples:
 
 
 @stored
-def split_people(shards: list[Stored], planned: Stored, labels: Table, job: OutboundJob) -> Parts:
+def split_people(shards: list[Stored], planned: Stored, tables: Tables, job: OutboundJob) -> Parts:
     """The labelled `rows`, each with its `_side` and `_group`, and the `columns` to learn from."""
-    plan = Plan.read(planned)
-    rows = pl.concat([shard.scan("rows") for shard in shards]).drop_nulls("_label").collect()
+    plan, labels = Plan.read(planned), find_labels(tables)
+    rows = scan_all(shards, "rows").drop_nulls("_label").collect()
     rows = settle_labels(rows, labels.source, None if plan.has_trips else job.positive)
     # Without ids, identical rows may be one person.
     who = "_fingerprint" if labels.is_numbered else "person_id"
@@ -157,9 +157,7 @@ def _refuse_too_few(rows: pl.DataFrame, source: str, folds: int) -> None:
             ].n_unique()
             if found < needed:
                 raise InputError(
-                    f"{source}: too few {word}s. The {side} side has {found}, and needs "
-                    f"{needed} for "
-                    f"{folds} folds and a test. Add labelled people, or lower `folds`. Without "
-                    "ids, "
-                    "identical rows count as one person."
+                    f"{source}: too few {word}s. The {side} side has {found}, and needs {needed} "
+                    f"for {folds} folds and a test. Add labelled people, or lower `folds`. "
+                    "Without ids, identical rows count as one person."
                 )

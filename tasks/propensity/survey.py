@@ -6,7 +6,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS
-from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.calls.contacts import INCOMING, OUTGOING
 from wayfolk.tasks.node import stored
@@ -52,26 +52,22 @@ def survey_shard(shard: Tables) -> Parts:
 
 def refuse_strangers(surveys: list[Stored], tables: Tables) -> None:
     """Stop when an input shares almost no people with the first."""
-    counts = (
-        pl.concat([survey.frame("ids") for survey in surveys])
-        .group_by("input", maintain_order=True)
-        .sum()
-    )
+    counts = scan_all(surveys, "ids").collect().group_by("input", maintain_order=True).sum()
     first, known, _ = counts.row(0)
     for name, people, shared in counts.rows()[1:]:
         if shared < MIN_SHARED * min(known, people):
             raise InputError(
-                f"{tables[name].source} and {tables[first].source} share almost no ids: {shared:,} "
-                f"of their {people:,} and {known:,} people. Often one has IMSIs and the other "
-                "phone "
-                "numbers. Map `person_id` to the same kind of id in both; if both are phone "
+                f"{tables[name].source} and {tables[first].source} share almost no ids: "
+                f"{shared:,} of their {people:,} and {known:,} people. Often one has IMSIs and "
+                "the other phone numbers. Map `person_id` to the same kind of id in both; if both "
+                "are phone "
                 'numbers, spelt in different ways, give the job a region such as  region = "CN"'
             )
 
 
 def count_days(surveys: list[Stored], name: str) -> pl.DataFrame:
     """An input's `rows` and `last` time for each `day`, in order, without stray dates."""
-    days = pl.concat([survey.frame(f"days/{name}") for survey in surveys])
+    days = scan_all(surveys, f"days/{name}").collect()
     days = days.group_by("day").agg(pl.sum("rows"), pl.max("last")).sort("day")
     # The day of the middle record, by the size of its day: stray dates cannot move it.
     usual = (

@@ -41,7 +41,7 @@ EFFORTS = {
 
 
 @stored
-def tune(split: Stored, selection: Stored, job: OutboundJob) -> Parts:
+def tune_stack(split: Stored, selection: Stored, job: OutboundJob) -> Parts:
     """The learners' `settings`, from a sample of the training rows."""
     training, effort = Examples.read(split, TRAINING), EFFORTS[job.effort]
     is_paper, keep = job.method == "paper", selection.value("keep")
@@ -93,7 +93,7 @@ def fit_stack(split: Stored, selection: Stored, tuning: Stored, job: OutboundJob
 
 
 @stored
-def refit_model(split: Stored, planned: Stored, stack: Stored) -> Parts:
+def fit_model(split: Stored, planned: Stored, stack: Stored) -> Parts:
     """The model to store, and each labelled row's score from a model that never saw it."""
     everyone = Examples.read(split, TRAINING, TEST, SPARE)
     estimator = copy.deepcopy(stack.estimator("estimator"))

@@ -21,6 +21,12 @@ def figure(label: str, value: str, note: str = "") -> Block:
     return {"label": label, "value": value, "note": note}
 
 
+def interval_figure(label: str, result: Mapping[str, Any], spelling: str = "{:.3f}") -> Block:
+    """One metric of `evaluation.compare` as a large number, with its interval under it."""
+    value, low, high = (spelling.format(result[key]) for key in ("value", "low", "high"))
+    return figure(label, value, f"95% interval {low} to {high}")
+
+
 def table(rows: Records, title: str = "", marked: int | None = None) -> Block | None:
     """A table whose headers are the keys. Row `marked` stands out. With no rows there is none."""
     records = as_records(rows)

@@ -3,6 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+import polars as pl
+
+from wayfolk.sensitive import MIN_GROUP
 from wayfolk.tasks.report.blocks import Block, Records, as_records
 
 MAX_POINTS = 200  # on one line
@@ -43,6 +47,16 @@ def line_chart(
         mark = {"type": "line", "color": "#9aa5b1", "strokeDash": [4, 4], "strokeWidth": 1}
         layers.insert(0, {"data": {"values": ends}, "mark": mark, "encoding": encoding})
     return chart(title, {"layer": layers})
+
+
+def calibration_chart(chances: np.ndarray, came_true: np.ndarray) -> Block | None:
+    """In up to ten bins of about equal size: the stated chance, and how often it came true."""
+    x, y = "Stated chance", "Share that came true"
+    bins = np.clip(len(chances) // 100, 2, 10)
+    rank = ((pl.col(x).rank("average") - 1) * bins // len(chances)).alias("bin")
+    rows = pl.DataFrame({x: chances, y: came_true.astype(np.float64)})
+    means = rows.group_by(rank).agg(pl.all().mean(), pl.len()).filter(pl.col("len") >= MIN_GROUP)
+    return line_chart("Calibration", means.sort(x), x, y, diagonal=True)
 
 
 def bar_chart(title: str, rows: Records, label: str, value: str) -> Block | None:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from wayfolk.models.ties import choice
@@ -16,7 +15,7 @@ _BASELINES = (choice.SURNAME, choice.RULES, choice.LOGISTIC, choice.TREES, EVERY
 
 
 @stored
-def compare_models(examined: list[Stored], labelled: Stored, model: Stored, seed: int) -> Parts:
+def evaluate(examined: list[Stored], labelled: Stored, model: Stored, seed: int) -> Parts:
     """Join the test folds, with intervals from resampling whole groups of people."""
     if not examined:
         return _admit_no_test(labelled.value("shortage"))
@@ -31,9 +30,9 @@ def compare_models(examined: list[Stored], labelled: Stored, model: Stored, seed
         f"{pair_f1['value']:.3f}, where 1 is perfect. "
         + evaluation.verdict(families, "Pair F1", [b for b in _BASELINES if b in families]),
         "figures": [
-            _show("Family pair F1", pair_f1),
-            _show("Tie F1", tie_f1),
-            _show("Families found exactly", families[OURS]["Exact matches"]),
+            blocks.interval_figure("Family pair F1", pair_f1),
+            blocks.interval_figure("Tie F1", tie_f1),
+            blocks.interval_figure("Families found exactly", families[OURS]["Exact matches"]),
         ],
         "metrics": {
             "evaluated": True,
@@ -53,7 +52,7 @@ def compare_counts(counts: pl.DataFrame, level: str, seed: int) -> dict[str, Any
     models: dict[str, dict[str, evaluation.Metric]] = {}
     for column in counts.select(pl.selectors.starts_with(f"{level}/")).iter_columns():
         _, model, measure = column.name.split("/")
-        models.setdefault(model, {})[measure] = _ratio(column.to_numpy())
+        models.setdefault(model, {})[measure] = evaluation.ratio(*column.to_numpy().T)
     for measures in models.values():
         if "B-cubed precision" in measures:
             halves = measures.pop("B-cubed precision"), measures.pop("B-cubed recall")
@@ -61,21 +60,8 @@ def compare_counts(counts: pl.DataFrame, level: str, seed: int) -> dict[str, Any
     return evaluation.compare(models, len(counts), seed=seed)
 
 
-def _ratio(counts: np.ndarray) -> evaluation.Metric:
-    def metric(weights: np.ndarray) -> float:
-        above, below = weights @ counts
-        return float(above / below) if below else float("nan")
-
-    return metric
-
-
 def _harmonic_mean(one: evaluation.Metric, two: evaluation.Metric) -> evaluation.Metric:
     return lambda weights: 2 / (1 / one(weights) + 1 / two(weights))
-
-
-def _show(label: str, result: dict[str, float]) -> blocks.Block:
-    value, low, high = (blocks.format_cell(result[key]) for key in ("value", "low", "high"))
-    return blocks.figure(label, value, f"95% interval {low} to {high}")
 
 
 def _admit_no_test(shortage: str) -> Parts:

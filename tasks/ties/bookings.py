@@ -3,6 +3,7 @@
 import holidays
 import polars as pl
 
+from wayfolk.frames import with_absent
 from wayfolk.models.ties.structure import label_components
 from wayfolk.sensitive import MIN_GROUP
 
@@ -35,12 +36,9 @@ def extract_legs(bookings: pl.LazyFrame) -> pl.DataFrame:
 
     `bookings` has the number `person` in place of `person_id`.
     """
-    given = bookings.collect_schema()
     status = pl.col("status").str.strip_chars().str.to_lowercase()
     rows = (
-        bookings.with_columns(
-            pl.lit(None, k).alias(n) for n, k in OPTIONAL.items() if n not in given
-        )
+        with_absent(bookings, **OPTIONAL)
         .select(
             "person",
             "time",

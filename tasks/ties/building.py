@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from wayfolk.jobs.families import FamiliesJob
 from wayfolk.models.ties import structure
 from wayfolk.models.ties.network import TieNetwork
 from wayfolk.models.ties.rules import score_rules
+from wayfolk.schemas import ID_COLUMNS
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.node import stored
@@ -29,6 +31,10 @@ class TieRules:
     region: str | None = None
     max_parties: int = 100
     allow_sensitive: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, job: FamiliesJob, as_of: date | None) -> Self:
+        return cls(as_of, job.region, job.max_parties, tuple(job.allow_sensitive))
 
 
 @stored
@@ -129,9 +135,7 @@ def name_ends(ends: np.ndarray, roster: pl.DataFrame) -> pl.DataFrame:
 
 
 def _number_people(rows: pl.LazyFrame, people: Table | None) -> pl.DataFrame:
-    named = [
-        name for name in ("person_id", "person_a", "person_b") if name in rows.collect_schema()
-    ]
+    named = [name for name in ID_COLUMNS if name in rows.collect_schema()]
     ids = [rows.select(person_id=name) for name in named]
     ids += [people.scan().select("person_id")] if people else []
     roster = pl.concat(ids).unique().sort("person_id").collect()

@@ -11,8 +11,8 @@ from wayfolk.tasks.report import blocks, charts
 LARGEST_SHOWN_SIZE = 7
 
 
-def describe_families(families: pl.DataFrame, is_alone: bool, is_learnt: bool) -> Parts:
-    """Sizes and types, and the headline when scoring."""
+def describe_families(families: pl.DataFrame) -> Parts:
+    """The families' sizes and types."""
     size = pl.col("family_size")
     together = families.filter(size > 1)
     label = pl.when(size < LARGEST_SHOWN_SIZE).then(size.cast(pl.String))
@@ -23,12 +23,9 @@ def describe_families(families: pl.DataFrame, is_alone: bool, is_learnt: bool) -
         f"{members:,} of {people:,} people are in a family of two or more. Types are told by ages "
         f"and sexes, and are not tested. A size or type with under {MIN_GROUP} people is not shown."
     )
-    headline = f"{len(together):,} families were found among {people:,} people."
-    caveat = "" if is_learnt else " Not evaluated: they come from weak rules."
     return {
         "figures": [blocks.figure("Families", f"{len(together):,}", f"with {members:,} people")],
-        "metrics": {"families": len(together), "people_in_families": members}
-        | ({"evaluated": is_learnt} if is_alone else {}),
+        "metrics": {"families": len(together), "people_in_families": members},
         "sections": [
             blocks.section(
                 "Sizes and types",
@@ -37,7 +34,7 @@ def describe_families(families: pl.DataFrame, is_alone: bool, is_learnt: bool) -
                 charts.bar_chart("Families by type", types, "Type", "Families"),
             )
         ],
-    } | ({"headline": headline + caveat} if is_alone else {})
+    }
 
 
 def _count(families: pl.DataFrame, by: pl.Expr, name: str) -> list[dict[str, Any]]:

@@ -2,8 +2,9 @@
 
 import polars as pl
 
+from wayfolk.frames import with_absent
+from wayfolk.sensitive import ADULT_AGE
 from wayfolk.tasks.desensitize.identifiers import pseudonymise
-from wayfolk.tasks.people import ADULT_AGE
 
 GENERATION_YEARS = 16
 ID_DIGITS = 16
@@ -14,11 +15,10 @@ def type_families(members: pl.DataFrame) -> pl.DataFrame:
 
     A gap of 16 years between one member and the next younger starts a generation.
     """
-    absent = [name for name in ("age", "sex", "surname") if name not in members]
     age, family = pl.col("age"), pl.col("family")
     steps_down = (family == family.shift()) & (age.shift() - age >= GENERATION_YEARS)
     described = (
-        members.with_columns(pl.lit(None, pl.Float64).alias(name) for name in absent)
+        with_absent(members, age=pl.Float64, sex=pl.Float64, surname=pl.String)
         .sort("family", "age", descending=True, nulls_last=True)
         .with_columns(generation=steps_down.fill_null(False).cum_sum())
         .group_by("family")

@@ -4,10 +4,12 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.models.losses import log_losses
 from wayfolk.models.ties.network import UNKNOWN
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import stored
+from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.report import blocks
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.ties.building import name_ends, read_network
@@ -31,11 +33,8 @@ def replay_champion(champion: Stored, described: Stored, results: list[Stored]) 
         .join(replayed, _PAIR)
         .sort(_PAIR)
     )
-    losses = {
-        name: evaluation.log_losses(fresh["label"].to_numpy(), fresh[name].to_numpy())
-        for name in ("champion", "challenger")
-    }
-    return {"losses": pl.DataFrame(losses)}
+    truth, chances = fresh["label"].to_numpy(), fresh.select("champion", "challenger").to_numpy()
+    return list_losses(*(log_losses(truth, column) for column in chances.T))
 
 
 @stored

@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from wayfolk.sensitive import MIN_GROUP, is_sensitive
+from wayfolk.frames import list_commonest
+from wayfolk.sensitive import MIN_GROUP, blank_sensitive
 
 MAX_CATEGORIES = 20  # of one text column
 
@@ -23,11 +24,7 @@ def list_categories(ties: pl.DataFrame, allowed: list[str]) -> Categories:
     """The commonest values of each text column, each of which becomes a feature."""
 
     def commonest(values: pl.Series) -> list[str]:
-        counts = values.drop_nulls().rename("value").value_counts()
-        usable = counts.filter(
-            pl.col("count") >= MIN_GROUP, ~is_sensitive(pl.col("value"), allowed)
-        )
-        return usable.sort("count", "value", descending=True)["value"][:MAX_CATEGORIES].to_list()
+        return list_commonest(blank_sensitive(values, allowed), MIN_GROUP, MAX_CATEGORIES)
 
     return {name: commonest(ties[name]) for name, kind in ties.schema.items() if kind == pl.String}
 

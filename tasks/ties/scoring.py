@@ -114,9 +114,9 @@ def recall_families(name: str) -> list[Stored]:
 
 @stored
 def find_families(
-    described: Stored, classified: Stored, model: Stored, earlier: list[Stored], is_alone: bool
+    described: Stored, classified: Stored, model: Stored, earlier: list[Stored]
 ) -> Parts:
-    """Group everyone. `is_alone` when scoring, where no evaluation gives the headline."""
+    """Group everyone, and give each family its id and type."""
     roster, ends = described.frame("roster"), described.array("ends")
     probability, about = classified.array("probability"), model.value("model/about")
     found = group_people(ends, len(roster), probability, about["grouping"], about["threshold"])
@@ -130,11 +130,26 @@ def find_families(
     ids = name_families(members, [one.select("person_id", "family_id").collect() for one in past])
     families = type_families(members).join(ids, "family")
     scores = members.join(families, "family").sort("family_id", "person_id")
-    return describe_families(families, is_alone, about["is_learnt"]) | {
+    return describe_families(families) | {
         "scores": scores.select(
             "person_id", "family_id", "family_size", "family_type", "confidence"
         ),
         "people/families": scores.select("person_id", "family_id"),
+    }
+
+
+@stored
+def summarise_scores(found: Stored, model: Stored) -> Parts:
+    """The top of a scoring run's report."""
+    families, is_learnt = (
+        found.value("metrics")["families"],
+        model.value("model/about")["is_learnt"],
+    )
+    people = found.scan("scores").select(pl.len()).collect().item()
+    caveat = "" if is_learnt else " Not evaluated: they come from weak rules."
+    return {
+        "headline": f"{families:,} families were found among {people:,} people.{caveat}",
+        "metrics": {"evaluated": is_learnt},
     }
 
 

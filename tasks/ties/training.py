@@ -30,7 +30,7 @@ def list_test_folds(labelled: Stored) -> list[int]:
 
 
 @stored
-def examine_fold(fold: int, described: Stored, labelled: Stored, recipe: Recipe) -> Parts:
+def examine_model(fold: int, described: Stored, labelled: Stored, recipe: Recipe) -> Parts:
     """Fit and choose without one fold's people, and count how well they are then judged."""
     network, labels, _ = _read_training(described, labelled, recipe)
     is_tested = labels.folds(network.ends, FOLDS, recipe.seed) == fold

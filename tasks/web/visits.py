@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from wayfolk.tasks.propensity.measures import Topics, column_or, drop_repeats, number_people
+from wayfolk.frames import with_absent
+from wayfolk.tasks.propensity.measures import Topics, drop_repeats, number_people
 from wayfolk.tasks.web.hosts import match_hosts
 
 
@@ -20,8 +21,8 @@ def sort_visits(web: pl.LazyFrame, people: pl.Series, host_keys: pl.DataFrame) -
     if "app_id" in held:
         by_app = visits.join(_match_apps(visits["app_id"], host_keys), on="app_id")
         travel = pl.concat([travel, by_app.join(listed, on="host", how="anti")])
-    absent = [column_or(visits.lazy(), name, pl.Float64) for name in amounts]
-    return {"web_all": visits.with_columns(absent), "web_travel": travel.with_columns(absent)}
+    absent = dict.fromkeys(amounts, pl.Float64)
+    return {"web_all": with_absent(visits, **absent), "web_travel": with_absent(travel, **absent)}
 
 
 def _match_apps(apps: pl.Series, host_keys: pl.DataFrame) -> pl.DataFrame:

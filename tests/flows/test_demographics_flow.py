@@ -10,12 +10,12 @@ import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
 from wayfolk.flows import demographics as flow
-from wayfolk.flows.attributes import build_app_features, fit_models
+from wayfolk.flows.attributes import learn_attributes
 from wayfolk.flows.wiring import flow as as_flow
 from wayfolk.flows.wiring import read_inputs
+from wayfolk.models.apps.methods import DEMOGRAPHICS
 from wayfolk.storage.stored import Stored, write_parts
-from wayfolk.tasks.apps.scoring import keep_held_out
-from wayfolk.tasks.apps.training import Lesson, split_people
+from wayfolk.tasks.apps.training import Recipe
 from wayfolk.tasks.runs import Run, with_model
 
 
@@ -164,11 +164,8 @@ def test_a_rematch_is_held_on_the_people_labelled_since(job, auto, tmp_path):
     later = wayfolk.load_job(job, [f"inputs.people.path={tmp_path / 'people.csv'}"])
 
     def retrain():
-        run, lesson = Run(later), Lesson.of(later)
-        tables = read_inputs(run)
-        shards = build_app_features(run, tables).shards
-        training = split_people(shards, tables.only("people", "apps"), lesson)
-        results = [training, keep_held_out(training, fit_models(training, lesson))]
+        tables = read_inputs(run := Run(later))
+        results = learn_attributes(run, tables, Recipe.of(later, DEMOGRAPHICS)).model
         return flow.rematch(with_model(run, "v1"), tables, results)
 
     losses = as_flow("retrain")(retrain)().frame("losses")

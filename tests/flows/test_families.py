@@ -13,6 +13,7 @@ import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
 from wayfolk.flows import families as flow
+from wayfolk.flows import wiring
 from wayfolk.flows.wiring import evaluation_flow
 from wayfolk.storage.history import list_runs
 
@@ -122,8 +123,8 @@ def test_later_labels_judge_a_past_run_and_a_retrained_model(raw, auto, tmp_path
     with pytest.raises(InputError, match="labelled since"):
         evaluate(wayfolk.load_job(raw / "job.toml"), past)
 
-    start_run, due = flow.start_run, datetime.now(UTC)
-    monkeypatch.setattr(flow, "start_run", lambda *given: replace(start_run(*given), due=due))
+    start_run, due = wiring.start_run, datetime.now(UTC)
+    monkeypatch.setattr(wiring, "start_run", lambda *given: replace(start_run(*given), due=due))
     test = wayfolk.run(job.model_copy(update={"method": "paper"})).metrics["retrain_test"]
     assert test["rows"] == judged["ties"]
     assert test["takes_over"] == (test["loss"] <= test["loss_in_use"])

@@ -12,7 +12,6 @@ from daily_job import day, make_job, on_schedule
 from toy_flow import score, toy
 
 from wayfolk.errors import InputError
-from wayfolk.flows import wiring
 from wayfolk.storage.stored import store, write_parts
 from wayfolk.storage.versions import Versions
 
@@ -57,8 +56,7 @@ def test_the_models_commands_load_nothing_heavy(job):
 
 
 def retrain(job, monkeypatch, rematch):
-    conclude = wiring.conclude
-    monkeypatch.setattr(toy_flow, "conclude", lambda *given: conclude(*given[:4], rematch))
+    monkeypatch.setattr(toy_flow, "rematch", rematch)
     with on_schedule(datetime(2024, 1, 3, tzinfo=UTC)):
         return toy(job)
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from wayfolk.models.losses import log_losses
 from wayfolk.tasks import evaluation
 
 rng = np.random.default_rng(0)
@@ -14,7 +15,7 @@ def test_metrics_equal_scikit_learn_s_with_ties_and_weights():
     ours = [
         evaluation.auc(TRUTH, SCORES),
         evaluation.f1(TRUTH, SCORES > 0.5),
-        evaluation.mean(evaluation.log_losses(TRUTH, SCORES)),
+        evaluation.mean(log_losses(TRUTH, SCORES)),
     ]
     theirs = [
         metrics.roc_auc_score(TRUTH, SCORES, sample_weight=WEIGHTS),

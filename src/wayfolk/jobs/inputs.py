@@ -47,6 +47,11 @@ class Input(Settings):
         """Whether `{date}` decides what is read."""
         return "{date}" in (self.postgres.query if self.postgres else str(self.path))
 
+    def headers_of(self, ours: str) -> list[Header]:
+        """The headers or positions that one of our columns is mapped to."""
+        headers = self.columns[ours]
+        return headers if isinstance(headers, list) else [headers]
+
     @model_validator(mode="after")
     def _take_one_source(self) -> Self:
         if (self.path is None) == (self.postgres is None):

@@ -6,10 +6,10 @@ from pathlib import Path
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.storage.tables import ROW_GROUP
 from wayfolk.storage.writing import replacing
 
 PEER = "peer"  # the caller's record stays, as it does when a peer has opted out
-ROW_GROUP = 65_536
 
 
 class Eraser:

@@ -17,22 +17,20 @@ def key_file() -> Path:
     return user_config_path("wayfolk") / "key"
 
 
-def read_secret(path: Path, advice: str) -> str:
-    """Read a secret that only its owner can read, making it on first use."""
-    if not path.exists() and create_once(path, secrets.token_hex(32) + "\n"):
-        logging.getLogger("wayfolk").warning("Made %s. %s", path, advice)
-    if secret := path.read_text().strip():
-        return secret
-    raise InputError(f"{path} is empty. Restore it from your backup.")
-
-
 def read_key() -> str:
-    """`WAYFOLK_KEY`, or else the key file."""
-    return os.environ.get("WAYFOLK_KEY", "").strip() or read_secret(
-        key_file(),
-        "It is the key to your pseudonyms: back it up, apart from the data. "
-        "The workspace cannot be used without it.",
-    )
+    """`WAYFOLK_KEY`, or else the key file, which is made on first use."""
+    if key := os.environ.get("WAYFOLK_KEY", "").strip():
+        return key
+    path = key_file()
+    if not path.exists() and create_once(path, secrets.token_hex(32) + "\n"):
+        logging.getLogger("wayfolk").warning(
+            "Made %s. It is the key to your pseudonyms: back it up, apart from the data. "
+            "The workspace cannot be used without it.",
+            path,
+        )
+    if key := path.read_text().strip():
+        return key
+    raise InputError(f"{path} is empty. Restore it from your backup.")
 
 
 def key_check() -> str:

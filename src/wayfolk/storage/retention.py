@@ -14,6 +14,7 @@ from wayfolk.storage.history import list_runs
 from wayfolk.storage.ledger import Holdings, open_ledger
 from wayfolk.storage.locking import alone
 from wayfolk.storage.stored import Stored
+from wayfolk.storage.tables import list_row_files
 from wayfolk.storage.workspace import workspace
 from wayfolk.storage.writing import read_json, scratch
 
@@ -29,7 +30,7 @@ def note_tables(name: str, retention_days: int | None, is_log: dict[Stored, bool
             if not is_log[table]:
                 held.tables[table.folder.name] = date.today()
             elif table.folder.name not in held.tables:
-                held.tables[table.folder.name] = _find_first_day(table.folder)
+                held.tables[table.folder.name] = _find_first_day(table)
 
 
 def clean_workspace(wait: bool = False) -> Counter[str]:
@@ -64,8 +65,8 @@ def delete(paths: Iterable[Path]) -> int:
     return len(present)
 
 
-def _find_first_day(table: Path) -> date:
-    files = sorted(table.glob("rows-*.parquet"))
+def _find_first_day(table: Stored) -> date:
+    files = list_row_files(table)
     if not files:
         return date.today()
     times = columns.temporal() - columns.by_name("birth_date", require_all=False)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -56,6 +57,16 @@ class Stored:
 
 
 _SUFFIXES = (".parquet", ".npy", ".skops", ".json")
+
+
+def scan_all(shards: Iterable[Stored], name: str) -> pl.LazyFrame:
+    """The frame of this name from each shard, one after another."""
+    return pl.concat([shard.scan(name) for shard in shards])
+
+
+def add_counts(shards: Iterable[Stored]) -> dict[str, int]:
+    """The sum of each shard's `counts`."""
+    return pl.DataFrame([shard.value("counts") for shard in shards]).sum().row(0, named=True)
 
 
 def write_parts(folder: Path, parts: Parts) -> None:
@@ -133,6 +144,8 @@ def code_version() -> str:
 def _identity(value: Any) -> Any:
     if isinstance(value, pl.DataFrame | pl.LazyFrame | pl.Series | np.ndarray):
         raise WayfolkError("Tasks pass references to stored tables, never frames or arrays.")
+    if inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, BaseModel):
         return value.model_dump(mode="json")
     if dataclasses.is_dataclass(value):

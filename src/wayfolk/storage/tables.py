@@ -16,6 +16,8 @@ SHARD_ROWS = 3_000_000
 SMALL_ROWS = 200_000  # fewer rows are not worth a second task
 PREFIXES = 256  # a shard is a range of a pseudonym's first byte
 
+ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
+
 ColumnType = Literal["number", "text"]
 
 
@@ -69,7 +71,7 @@ class Table:
         ]
 
     def _scan_part(self, part: Stored, by: str) -> pl.LazyFrame:
-        rows = pl.scan_parquet(sorted(part.folder.glob("rows-*.parquet")), glob=False)
+        rows = pl.scan_parquet(list_row_files(part), glob=False)
         spellings = part.value("facts")["others"]
         others = {
             f"other:{fold}": name
@@ -83,6 +85,21 @@ class Table:
 
 
 _WHOLE = (0, PREFIXES)
+
+
+def list_row_files(part: Stored) -> list[Path]:
+    """The Parquet files that hold one input file's rows."""
+    return sorted(part.folder.glob("rows-*.parquet"))
+
+
+def hash_rows(rows: pl.DataFrame) -> int:
+    """A hash that does not depend on the order of the rows, and adds up over batches."""
+    return int(rows.hash_rows().to_numpy().sum())
+
+
+def spell_content(hashes: int) -> str:
+    """A sum of `hash_rows`, as a part's `content`."""
+    return f"{hashes % 2**64:016x}"
 
 
 def name_source(files: Sequence[Path]) -> str:

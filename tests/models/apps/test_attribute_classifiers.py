@@ -18,10 +18,10 @@ from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.joint import couple, split_joint
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.linear import EmbeddingClassifier
+from wayfolk.models.apps.methods import demographics_auto
 from wayfolk.models.apps.next_labels import choose_people_to_label
 from wayfolk.models.apps.plain import list_problems
 from wayfolk.models.apps.preferences import Preferences, information_gain
-from wayfolk.models.apps.recipes import demographics_auto
 
 
 def frame_of(apps, launches=None, seconds=None):

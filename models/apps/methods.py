@@ -1,5 +1,7 @@
 """What each method of each flow trains, and what it is compared with."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
@@ -28,21 +30,30 @@ ABLATION = "Ablation: "
 DENSE = ("activity", "profile")
 
 
-class Recipe(NamedTuple):
+class Entrants(NamedTuple):
     model: AttributeModel
     rivals: dict[str, TargetsClassifier]
 
 
-def demographics_auto(labels: Labels, seed: int) -> Recipe:
+@dataclass(frozen=True)
+class Method:
+    """One method of one flow."""
+
+    enter: Callable[[Labels, int], Entrants]  # from the labels and a seed
+    wants_joint: bool = False
+    trains_folds_together: bool = False
+
+
+def demographics_auto(labels: Labels, seed: int) -> Entrants:
     rivals: dict[str, TargetsClassifier] = {
         PRIOR: Prior(),
         f"{ABLATION}linear model, apps alone": EmbeddingClassifier(DENSE),
         f"{ABLATION}linear model, all but apps": EmbeddingClassifier(("embedding",)),
     }
-    return Recipe(AttributeModel(AppEncoder(dimensions=256), _blend({}, seed)), rivals)
+    return Entrants(AttributeModel(AppEncoder(dimensions=256), _blend({}, seed)), rivals)
 
 
-def demographics_paper(labels: Labels, seed: int) -> Recipe:
+def demographics_paper(labels: Labels, seed: int) -> Entrants:
     trees = {"LightGBM": PaperTrees(seed=seed)} | _xgboost(seed)
     forest = RandomForestClassifier(min_samples_leaf=20, max_samples=0.5, random_state=seed)
     rivals = _baselines(seed) | {
@@ -62,16 +73,16 @@ def demographics_paper(labels: Labels, seed: int) -> Recipe:
         for name, binary in binaries.items():
             rivals[f"Binary: {name}"] = PlainClassifier(binary, target=target)
     encoder = AppEncoder(applist2vec=True, seed=seed)
-    return Recipe(AttributeModel(encoder, BinaryFrame(seed=seed)), rivals)
+    return Entrants(AttributeModel(encoder, BinaryFrame(seed=seed)), rivals)
 
 
-def cotraining_auto(labels: Labels, seed: int) -> Recipe:
+def cotraining_auto(labels: Labels, seed: int) -> Entrants:
     blend = _blend({"Networks": TunedCoTrainingClassifier(seed=seed)}, seed)
     encoder = AppEncoder(dimensions=128, views="embeddings")
-    return Recipe(AttributeModel(encoder, blend), {PRIOR: Prior()})
+    return Entrants(AttributeModel(encoder, blend), {PRIOR: Prior()})
 
 
-def cotraining_paper(labels: Labels, seed: int) -> Recipe:
+def cotraining_paper(labels: Labels, seed: int) -> Entrants:
     tree = DecisionTreeClassifier(min_samples_leaf=10, random_state=seed)
     rivals = _baselines(seed) | {
         "SVM on installed apps": PlainClassifier(LinearSVC(C=0.1, dual=False), "installed"),
@@ -80,14 +91,16 @@ def cotraining_paper(labels: Labels, seed: int) -> Recipe:
         "Decision tree": PlainClassifier(tree, "views"),
     }
     model = AttributeModel(AppEncoder(views="categories"), CoTrainingClassifier(seed=seed))
-    return Recipe(model, rivals)
+    return Entrants(model, rivals)
 
 
-RECIPES = {
-    ("demographics", "auto"): demographics_auto,
-    ("demographics", "paper"): demographics_paper,
-    ("cotraining", "auto"): cotraining_auto,
-    ("cotraining", "paper"): cotraining_paper,
+DEMOGRAPHICS = {
+    "auto": Method(demographics_auto, wants_joint=True),
+    "paper": Method(demographics_paper, wants_joint=True),
+}
+COTRAINING = {
+    "auto": Method(cotraining_auto),
+    "paper": Method(cotraining_paper, trains_folds_together=True),
 }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wayfolk.jobs.outbound import OutboundJob
+from wayfolk.models.losses import log_losses
 from wayfolk.models.propensity.comparisons import BASELINES, Rival, run_baselines, run_comparisons
 from wayfolk.models.propensity.stack import LEARNERS
 from wayfolk.storage.stored import Parts, Stored
@@ -72,7 +73,7 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
 
 
 @stored
-def describe_model(selection: Stored, model: Stored) -> Parts:
+def explain_model(selection: Stored, model: Stored) -> Parts:
     """The report's account of the features."""
     plan, effects = Plan.read(model, "model/plan"), model.value("model/decision")["effects"]
     estimator = model.estimator("model/estimator")
@@ -91,4 +92,4 @@ def _list_metrics(
     metrics = {"AUC": evaluation.auc(truth, chances), "F1": evaluation.f1(truth, is_flagged)}
     if method == "paper":
         return metrics | {"F1 at 0.5": evaluation.f1(truth, chances > 0.5)}
-    return metrics | {"Log loss": evaluation.mean(evaluation.log_losses(truth, chances))}
+    return metrics | {"Log loss": evaluation.mean(log_losses(truth, chances))}

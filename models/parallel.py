@@ -1,0 +1,34 @@
+"""Running single-threaded work side by side, in order, with one item a core."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from joblib import Parallel, delayed
+
+from wayfolk.cores import available_cores, holding_core
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """For short work on this process's arrays, such as scoring a batch."""
+    calls = [(item,) for item in items]
+    return _run(work, calls, n_jobs=available_cores(), require="sharedmem")
+
+
+def over_folds(fit: Callable[..., Result], calls: Iterable[tuple]) -> list[Result]:
+    """`fit(*call)` for each call: on threads, or on the cluster that joblib has been given."""
+    return _run(fit, list(calls), prefer="threads", n_jobs=available_cores())
+
+
+def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> list[Result]:
+    if len(calls) == 1:
+        return [work(*calls[0])]
+    with holding_core(False):
+        return Parallel(**settings)(delayed(_on_a_core)(work, *call) for call in calls)
+
+
+def _on_a_core(work: Callable[..., Result], *call: Any) -> Result:
+    with holding_core():
+        return work(*call)

@@ -1,11 +1,15 @@
 """Running single-threaded work side by side, in order, with one item a core."""
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
 
 from wayfolk.cores import available_cores, holding_core
+
+MOST_AHEAD = 4  # one thread that reads keeps no more than these busy
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -20,6 +24,28 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
 def over_folds(fit: Callable[..., Result], calls: Iterable[tuple]) -> list[Result]:
     """`fit(*call)` for each call: on threads, or on the cluster that joblib has been given."""
     return _run(fit, list(calls), prefer="threads", n_jobs=available_cores())
+
+
+def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """As `in_threads`, for items that are too many to hold: few are taken ahead of their turn."""
+    ahead = min(available_cores(), MOST_AHEAD)
+    pending: deque[Future[Result]] = deque()
+
+    def take() -> Result:
+        with holding_core(False):
+            return pending.popleft().result()
+
+    pool = ThreadPoolExecutor(ahead)
+    try:
+        for item in items:
+            pending.append(pool.submit(_on_a_core, work, item))
+            if len(pending) >= ahead:
+                yield take()
+        while pending:
+            yield take()
+    finally:
+        with holding_core(False):
+            pool.shutdown(cancel_futures=True)
 
 
 def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> list[Result]:

@@ -12,7 +12,6 @@ from wayfolk.storage.tables import spell_content
 from wayfolk.tasks import quality
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
-from wayfolk.tasks.desensitize.writing import tally_facts
 from wayfolk.tasks.ingest.plan import Plan, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.runs import default_day
@@ -35,7 +34,7 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
                         keys[name, ours].append(rows[ours].value_counts())
                 if name == "opt_out":
                     excluded = pl.concat([excluded, rows["person_id"]])
-            files.append(quality.FileRead(request, reader.plan, tally_facts(reader.tally)))
+            files.append(quality.FileRead(request, reader.plan, reader.tally.as_facts()))
         assessed = quality.assess_input(files)
         yield f"{name}: {quality.name_files(files)}"
         described = _describe_input(quality.drop_repeats(files) or files, assessed, spans)

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import logging
+import os
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
@@ -10,11 +11,14 @@ from prefect import Task, get_run_logger, unmapped
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.futures import wait
+from prefect.utilities.annotations import quote
 
-from wayfolk.cores import holding_core
+from wayfolk.cores import available_cores, holding_core
 from wayfolk.errors import PassingError
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.tasks.scrubbing import scrubbed
+
+TASKS_A_CORE = 6
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -30,15 +34,7 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
             logging.getLogger("wayfolk.progress").info(name)
             return work(*args, **kwargs)
 
-    task = Task(
-        guarded,
-        name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=2,
-        retry_delay_seconds=[2, 10],
-        retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
-    )
+    task = _as_task(guarded, name)
     # Under this name a Dask worker imports the function, with its compiled kernels.
     guarded.__qualname__ += ".fn"
     return task
@@ -58,11 +54,22 @@ def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:
 
 
 def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Result]:
-    """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all."""
-    items = list(items)
-    futures: list[Any] = task.map(items, *map(unmapped, shared)) if items else []
-    wait(futures)  # so that after a failure none is still writing when the run ends
-    return [future.result() for future in futures]
+    """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all.
+
+    On threads, many items are dealt into a few task runs, since each run costs Prefect 15 ms.
+    """
+    items, most = list(items), TASKS_A_CORE * available_cores()
+    if not items:
+        return []
+    logging.getLogger("wayfolk.progress").info("%s", task.name)  # a cluster's workers cannot
+    if len(items) <= most or os.environ.get("WAYFOLK_DASK"):
+        return _await_all(task.map(items, *map(unmapped, shared)))
+    lots = [
+        quote(items[k * len(items) // most : (k + 1) * len(items) // most]) for k in range(most)
+    ]
+    in_turn = _as_task(_run_in_turn, task.name)
+    futures = [in_turn.submit(lot, task.fn, *shared) for lot in lots]
+    return [result for results in _await_all(futures) for result in results]
 
 
 def announce(message: str) -> None:
@@ -70,3 +77,24 @@ def announce(message: str) -> None:
     logging.getLogger("wayfolk").info(message)
     if TaskRunContext.get() or FlowRunContext.get():
         get_run_logger().info(message)
+
+
+def _as_task(work: Callable[Arguments, Result], name: str) -> Task[Arguments, Result]:
+    return Task(
+        work,
+        name=name,
+        cache_policy=NO_CACHE,
+        persist_result=False,
+        retries=2,
+        retry_delay_seconds=[2, 10],
+        retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
+    )
+
+
+def _run_in_turn(items: Any, work: Callable[..., Result], *shared: Any) -> list[Result]:
+    return [work(item, *shared) for item in items]
+
+
+def _await_all(futures: list[Any]) -> list[Any]:
+    wait(futures)  # so that after a failure none is still writing when the run ends
+    return [future.result() for future in futures]

@@ -18,7 +18,7 @@ RATIO_COLUMNS, RATIOS = 10, 24
 
 def number_codes(codes: np.ndarray, count: int) -> np.ndarray:
     """Codes as positions in a table of `count` rates: a gap is first, and an unseen code last."""
-    return np.nan_to_num(codes + 1).astype(np.int64).clip(max=count - 1)
+    return np.fmin(np.fmax(codes + 1, 0), count - 1).astype(np.int64)
 
 
 def measure_rates(codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wayfolk.deployments.embedded import embedded_server
+from wayfolk.deployments.embedded import load_flow
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import load_job
-from wayfolk.registry import wiring
 
 if TYPE_CHECKING:
     from wayfolk.tasks.publish import RunResult
@@ -27,6 +26,4 @@ def score(job: Job | str | Path, **parameters: Any) -> "RunResult":
 
 def _call_flow(job: Job | str | Path, name: str | None, parameters: dict[str, Any]) -> "RunResult":
     job = job if isinstance(job, Job) else load_job(job)
-    with embedded_server():
-        flow = wiring(job.flow, name)
-    return flow(job, **parameters)
+    return load_flow(job, name)(job, **parameters)

@@ -1,40 +1,21 @@
 """Turning a file's batches into valid, pseudonymised rows, and counting what was wrong."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
+from wayfolk.models.parallel import streamed
 from wayfolk.schemas import fold_header
 from wayfolk.storage.tables import hash_rows
 from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells, read_other_cells
+from wayfolk.tasks.desensitize.tally import Tally
 from wayfolk.tasks.ingest.distinct import Distinct, blank_missing, find_distinct
 from wayfolk.tasks.ingest.plan import Plan, Request
 from wayfolk.tasks.ingest.reader import Batch, read_batches
 
 RAGGED = "the row has too few or too many fields"
-LINES_KEPT = 1000  # for each rule and file
-
-
-@dataclass
-class Tally:
-    """What one file held. It has counts and line numbers, never a value."""
-
-    rows: int = 0  # kept
-    opted_out: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)
-    lines: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    notes: Counter[str] = field(default_factory=Counter)  # cells mended in rows that were kept
-    others: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
-    content: int = 0  # a hash of the rows that does not depend on their order
-
-    def reject(self, rule: str, lines: Any) -> None:
-        if len(lines):
-            self.rejected[rule] += len(lines)
-            self.lines[rule] += [int(line) for line in lines[: LINES_KEPT - len(self.lines[rule])]]
 
 
 @dataclass
@@ -61,10 +42,14 @@ class RowReader:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Batches of clean rows, each sorted by the first byte of the person's pseudonym."""
-        for batch in self._batches():
-            self.tally.reject(RAGGED, batch.ragged_lines)
-            if len(batch.lines):
-                rows = self._clean(batch)
+        is_numbered = self.request.schema.may_number_rows and "person_id" not in self.plan.columns
+        for rows, tally in streamed(self._clean_apart, self._batches()):
+            before = self.tally.rows
+            self.tally.add(tally)
+            if rows is not None:
+                if is_numbered:
+                    numbers = (pl.int_range(pl.len()) + before + 1).cast(pl.String)
+                    rows = rows.select(numbers.alias("person_id"), pl.all())
                 self.tally.content += hash_rows(rows)
                 yield rows
 
@@ -86,6 +71,12 @@ class RowReader:
 
     def _distinct(self, batch: Batch, positions: list[int]) -> Distinct:
         return find_distinct([batch.columns[position] for position in positions])
+
+    def _clean_apart(self, batch: Batch) -> tuple[pl.DataFrame | None, Tally]:
+        """Each batch has a tally of its own, so that several can be cleaned at once."""
+        apart = replace(self, tally=Tally())
+        apart.tally.reject(RAGGED, batch.ragged_lines)
+        return apart._clean(batch) if len(batch.lines) else None, apart.tally
 
     def _clean(self, batch: Batch) -> pl.DataFrame:
         fields = {}
@@ -110,9 +101,6 @@ class RowReader:
             ],
             how="horizontal",
         )
-        if self.request.schema.may_number_rows and "person_id" not in fields:
-            numbers = pl.int_range(pl.len()) + self.tally.rows + 1
-            rows = rows.select(numbers.cast(pl.String).alias("person_id"), pl.all())
         self.tally.rows += len(kept)
         lists = [name for name, dtype in rows.schema.items() if dtype == pl.List]
         return rows.explode(lists, empty_as_null=True, keep_nulls=True) if lists else rows
@@ -215,6 +203,4 @@ class RowReader:
                 distinct_numbers=is_number.sum(),
                 distinct_texts=VALUE.filter(~is_number).str.to_lowercase().n_unique(),
             )
-            held, new = self.tally.others[name.removeprefix("other:")], counts.row(0, named=True)
-            for key, count in new.items():
-                held[key] = max(held[key], count) if "distinct" in key else held[key] + count
+            self.tally.others[name.removeprefix("other:")].update(counts.row(0, named=True))

@@ -1,14 +1,13 @@
 """Storing one file's clean rows as a part of a table."""
 
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from wayfolk.errors import InputError
 from wayfolk.storage.stored import write_parts
-from wayfolk.storage.tables import ROW_GROUP, spell_content
-from wayfolk.tasks.desensitize.rows import RowReader, Tally
+from wayfolk.storage.tables import ROW_GROUP
+from wayfolk.tasks.desensitize.rows import RowReader
 
 
 def stamp_file(path: Path) -> list[int]:
@@ -31,9 +30,4 @@ def write_rows(folder: Path, reader: RowReader) -> None:
         path = folder / f"rows-{number:05}.parquet"
         rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
     pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
-    write_parts(folder, {"facts": tally_facts(reader.tally)})
-
-
-def tally_facts(tally: Tally) -> dict[str, Any]:
-    """A tally as JSON."""
-    return vars(tally) | {"content": spell_content(tally.content)}
+    write_parts(folder, {"facts": reader.tally.as_facts()})

@@ -120,11 +120,11 @@ def _may_be_numbered(ours: str, source: Input, schema: Schema) -> bool:
 
 
 def _hits(row: list[str], wanted: set[str]) -> int:
-    return len({fold_header(cell) for cell in row} & wanted)
+    return len(wanted.intersection(fold_header("\0".join(row)).split("\0")))
 
 
 def _filled(row: list[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    return sum(map(bool, map(str.strip, row)))
 
 
 def _choose_sheet(path: Path, sheets: dict[str, Rows], sheet: str | None, wanted: set[str]) -> str:

@@ -15,7 +15,7 @@ import pyarrow.csv
 from wayfolk.errors import InputError
 from wayfolk.jobs.database import Query
 from wayfolk.tasks.ingest.database import read_query
-from wayfolk.tasks.ingest.survey import MAX_LINE_BYTES, Survey, open_text
+from wayfolk.tasks.ingest.survey import MAX_LINE_BYTES, Survey, count_lines, open_text
 
 BATCH_CELLS = 8_000_000
 TOP_ROWS = 200  # the header is looked for among these
@@ -104,7 +104,7 @@ def read_batches(
             passed = [line for line in list(ragged) if line < lines[-1] and ragged.pop(line)]
             first = int(lines[-1]) + 1
             yield Batch(dict(zip(positions, table.columns, strict=True)), lines, passed)
-    if layout.survey.has_odd_quotes and first + len(ragged) <= layout.survey.lines:
+    if layout.survey.quotes % 2 and first + len(ragged) <= count_lines(path):
         raise InputError(
             f'{path.name}: a quote (") is opened and never closed, so rows run together. '
             "Export the file again, or close the quote."
@@ -146,7 +146,7 @@ def _text_pieces(
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
-                newlines_in_values=True,
+                newlines_in_values=layout.survey.quotes > 0,
                 ignore_empty_lines=False,
                 invalid_row_handler=note_ragged,
             ),

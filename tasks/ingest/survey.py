@@ -34,8 +34,7 @@ class Survey:
     format: Format
     fingerprint: str
     encoding: str = "utf-8"
-    lines: int = 0
-    has_odd_quotes: bool = False
+    quotes: int = 0
 
 
 def survey_file(path: Path, encoding: str | None) -> Survey:
@@ -44,15 +43,13 @@ def survey_file(path: Path, encoding: str | None) -> Survey:
     if format_ != "text":
         with path.open("rb") as file:
             return Survey(format_, hashlib.file_digest(file, "sha256").hexdigest())
-    content, size, lines, quotes, telling = hashlib.sha256(), 0, 0, 0, b""
+    content, size, quotes, telling = hashlib.sha256(), 0, 0, b""
     with open_text(path) as file:
         while block := file.read(MAX_LINE_BYTES):
             size += len(block)
             _check_limits(path, size, block)
             content.update(block)
-            codes = np.frombuffer(block, np.uint8)
-            lines += int(np.count_nonzero(codes == ord("\n")))
-            quotes += int(np.count_nonzero(codes == ord('"'))) if b'"' in block else 0
+            quotes += _count(block, b'"')
             if not telling and (not block.isascii() or b"\0" in block[:100]):
                 telling = _telling_bytes(block, is_first=size == len(block))
     encoding = encoding or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
@@ -61,17 +58,23 @@ def survey_file(path: Path, encoding: str | None) -> Survey:
             f"{path.name}: not text, Excel or Parquet. Export it as one of those; "
             "if it is text, name its `encoding` in the job."
         )
-    return Survey("text", content.hexdigest(), encoding, lines, bool(quotes % 2))
+    return Survey("text", content.hexdigest(), encoding, quotes)
+
+
+def count_lines(path: Path) -> int:
+    """The line ends in a text file."""
+    with open_text(path) as file:
+        return sum(_count(block, b"\n") for block in iter(lambda: file.read(MAX_LINE_BYTES), b""))
 
 
 @contextmanager
 def open_text(path: Path) -> Iterator[IO[bytes]]:
     """The bytes of a text file, which may be packed with gzip or zip."""
     try:
-        if _magic(path).startswith(b"\x1f\x8b"):
+        if (magic := _magic(path)).startswith(b"\x1f\x8b"):
             with gzip.open(path) as packed:
                 yield cast(IO[bytes], packed)
-        elif _magic(path) == b"PK\x03\x04":
+        elif magic == b"PK\x03\x04":
             with zipfile.ZipFile(path) as archive, archive.open(_member(path, archive)) as member:
                 yield member
         else:
@@ -83,17 +86,21 @@ def open_text(path: Path) -> Iterator[IO[bytes]]:
         ) from None
 
 
+def _count(block: bytes, byte: bytes) -> int:
+    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0])) if byte in block else 0
+
+
 def _magic(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(4)
 
 
 def _find_format(path: Path) -> Format:
-    if _magic(path) == b"PAR1":
+    if (magic := _magic(path)) == b"PAR1":
         return "parquet"
-    if _magic(path) == b"\xd0\xcf\x11\xe0":
+    if magic == b"\xd0\xcf\x11\xe0":
         return "excel"
-    if _magic(path) == b"PK\x03\x04" and zipfile.is_zipfile(path):
+    if magic == b"PK\x03\x04" and zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if any(name.startswith(_WORKBOOK) for name in archive.namelist()):
                 if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:

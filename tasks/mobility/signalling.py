@@ -15,16 +15,25 @@ from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks
 from wayfolk.tasks.node import node, stored
 
 STAY_COLUMNS = ("person_id", "place_id", "start", "end", "lon", "lat", "category")
+_PIECE_ROWS = 500_000
 _GROUP_RECORDS = 50_000  # in a Parquet row group, so that a shard reads little of its neighbours
 
 
 def cut_files(signalling: Table) -> list[Table]:
-    """A piece for each file, or several for a large one. No piece depends on another file."""
-    return [
-        replace(file, shard=shard) if file.rows > SHARD_ROWS else file
-        for file in signalling.by_file()
-        for shard in plan_shards(file.rows if file.rows > SHARD_ROWS else 0)
-    ]
+    """Pieces of one size: a large file is cut, and small ones are joined.
+
+    No piece depends on a later file, so a new day leaves all but the last as they were.
+    """
+    pieces: list[Table] = []
+    for file in signalling.by_file():
+        if file.rows > SHARD_ROWS:
+            pieces += [replace(file, shard=shard) for shard in plan_shards(file.rows)]
+        elif pieces and (rows := (last := pieces[-1]).rows + file.rows) <= _PIECE_ROWS:
+            parts, files = last.parts + file.parts, last.files + file.files
+            pieces[-1] = replace(last, parts=parts, files=files, rows=rows)
+        else:
+            pieces.append(file)
+    return pieces
 
 
 @node

@@ -1,5 +1,6 @@
 """Signalling packed into one row a person, which loses nothing and is quick to read again."""
 
+import numpy as np
 import polars as pl
 import polars_hash
 
@@ -25,6 +26,11 @@ def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
 
 def pack_tracks(records: pl.DataFrame) -> pl.DataFrame:
     """Return `person_id` with lists of `time` and `cell` in time order, from keyed records."""
+    tracks = records.group_by("person_id").agg("time", "cell")
+    firsts = tracks["time"].list.len().to_numpy().cumsum()
+    backwards = np.flatnonzero(np.diff(tracks["time"].explode().to_physical().to_numpy()) < 0) + 1
+    if np.isin(backwards, firsts).all():  # as in most logs, which saves half of the time
+        return tracks
     return records.group_by("person_id").agg(pl.col("time", "cell").sort_by("time"))
 
 

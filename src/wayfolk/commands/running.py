@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from wayfolk.commands.options import JobFile, Out, Overrides, Reveal
-from wayfolk.deployments.embedded import embedded_server
 from wayfolk.errors import InputError
-from wayfolk.registry import wiring
 
 if TYPE_CHECKING:
     from wayfolk.jobs.job import Job
@@ -73,18 +71,19 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Set a past run's scores, by default the last, against the outcomes in the job's inputs."""
+    from wayfolk.deployments.embedded import load_flow
     from wayfolk.jobs.loading import load_job
 
     loaded = load_job(job, overrides or ())
     then, now = _parse_day("--as-of", as_of), _parse_day("--until", until)
-    with embedded_server():
-        from wayfolk.flows.wiring import evaluation_flow
-        from wayfolk.tasks.past import find_past_run
+    hindsight = load_flow(loaded, "hindsight")
 
-        past = find_past_run(loaded.name, then, run)
-        flow = evaluation_flow(wiring(loaded.flow, "hindsight"))
+    from wayfolk.flows.wiring import evaluation_flow
+    from wayfolk.tasks.past import find_past_run
+
+    past = find_past_run(loaded.name, then, run)
     print(f"Evaluating {past.folder}", flush=True)
-    _show(flow(loaded, past, now, out))
+    _show(evaluation_flow(hindsight)(loaded, past, now, out))
 
 
 def parse_days(as_of: str | None) -> list[date | None]:
@@ -103,9 +102,9 @@ def parse_days(as_of: str | None) -> list[date | None]:
 
 def run_flow(job: "Job", name: str | None, **parameters: Any) -> None:
     """Run one of the job's flows, and say what it made."""
-    with embedded_server():
-        flow = wiring(job.flow, name)
-    _show(flow(job, **parameters))
+    from wayfolk.deployments.embedded import load_flow
+
+    _show(load_flow(job, name)(job, **parameters))
 
 
 def _run_days(

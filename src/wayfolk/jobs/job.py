@@ -66,6 +66,11 @@ class Job(Settings):
     schedule: Schedule = Schedule()
     """When the job runs once it is served."""
 
+    @property
+    def has_model(self) -> bool:
+        """Whether a run trains one."""
+        return True
+
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         """The columns of each input. An input that is not listed is not read."""
         raise NotImplementedError

@@ -49,6 +49,10 @@ class NextLocationJob(StayRules, Job):
     steps: int = Field(5, ge=1, le=20)
     """The length of the predicted route."""
 
+    @property
+    def has_model(self) -> bool:
+        return self.train
+
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         visit = {"person_id": PERSON, "time": Column("time", aliases=("start",))}
         visit |= {"place_id": Column("key"), "end": optional("time"), "category": optional("text")}

@@ -1,0 +1,43 @@
+"""What one file held. It has counts and line numbers, never a value."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from wayfolk.storage.tables import spell_content
+
+LINES_KEPT = 1000  # for each rule and file
+
+
+@dataclass
+class Tally:
+    """The counts of a batch, or of a file's batches so far."""
+
+    rows: int = 0  # kept
+    opted_out: int = 0
+    rejected: Counter[str] = field(default_factory=Counter)
+    lines: dict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
+    notes: Counter[str] = field(default_factory=Counter)  # cells mended in rows that were kept
+    others: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    content: int = 0  # a hash of the rows that does not depend on their order
+
+    def reject(self, rule: str, lines: Any) -> None:
+        if len(lines):
+            self.rejected[rule] += len(lines)
+            self.lines[rule] = [int(line) for line in lines[:LINES_KEPT]]
+
+    def add(self, batch: "Tally") -> None:
+        """Count the next batch. Of distinct values, the most that any batch had stands."""
+        self.rows, self.opted_out = self.rows + batch.rows, self.opted_out + batch.opted_out
+        self.rejected.update(batch.rejected)
+        self.notes.update(batch.notes)
+        for rule, lines in batch.lines.items():
+            self.lines[rule] = (self.lines[rule] + lines)[:LINES_KEPT]
+        for name, counts in batch.others.items():
+            held = self.others[name]
+            for key, count in counts.items():
+                held[key] = max(held[key], count) if "distinct" in key else held[key] + count
+
+    def as_facts(self) -> dict[str, Any]:
+        """The tally as JSON."""
+        return vars(self) | {"content": spell_content(self.content)}

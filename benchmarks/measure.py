@@ -2,14 +2,33 @@
 
 import argparse
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import httpx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+LAUNCHER = """
+import os, sys, time
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", time.perf_counter() - started, usage.ru_maxrss, sep="\\n")
+sys.exit(bool(status))
+"""
 
 
 @dataclass(frozen=True)
@@ -20,6 +39,15 @@ class Cost:
 
     def __str__(self):
         return f"{self.seconds:.3g} s" + (f", {self.peak_gb:.2f} GB" if self.peak_gb else "")
+
+    def share_by_stage(self):
+        """The three stages that took most of the time, read from the progress lines."""
+        lines = re.findall(r"^ *([\d.]+) s  (.+)$", self.output, re.MULTILINE)
+        starts = [(0, "start-up"), *((float(at), name) for at, name in lines), (self.seconds, "")]
+        seconds = Counter()
+        for (began, stage), (ended, _) in pairwise(starts if lines else []):
+            seconds[stage] += ended - began
+        return ", ".join(f"{name} {s / self.seconds:.0%}" for name, s in seconds.most_common(3))
 
 
 def time_call(work, repeats=1):
@@ -34,19 +62,12 @@ def time_call(work, repeats=1):
 
 def time_command(*command, env=None):
     """Wall time and peak memory of a command. The memory is that of its largest process."""
-    with tempfile.TemporaryFile("w+") as log:
-        started = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, command)), env=os.environ | (env or {}), stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - started
-        process.returncode = os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        output = log.read()
-    if process.returncode:
-        raise SystemExit(f"{command} failed:\n{output}")
-    return Cost(seconds, usage.ru_maxrss / 2**20, output)
+    launched = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
+    done = subprocess.run(launched, env=os.environ | (env or {}), capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stdout}{done.stderr}")
+    *printed, seconds, peak_kb = done.stdout.splitlines()
+    return Cost(float(seconds), int(peak_kb) / 2**20, done.stderr + "\n".join(printed))
 
 
 def time_wayfolk(*arguments, home=None):
@@ -54,6 +75,33 @@ def time_wayfolk(*arguments, home=None):
     with tempfile.TemporaryDirectory() as fresh:
         env = {"WAYFOLK_HOME": str(home or fresh)}
         return time_command(sys.executable, "-m", "wayfolk", *arguments, env=env)
+
+
+def forget_tables(home):
+    for area in ("tables", "derived"):
+        shutil.rmtree(home / area, ignore_errors=True)
+
+
+@contextmanager
+def serving(jobs, home):
+    """`wayfolk serve` on a free port, with its `pid` and `api`. Commands in the block join it."""
+    password = ("wayfolk", os.urandom(16).hex())
+    settings = {
+        "PREFECT_HOME": str(home.with_name("prefect")),
+        "PREFECT_SERVER_API_AUTH_STRING": ":".join(password),
+        "WAYFOLK_HOME": str(home),
+    }
+    command = [sys.executable, "-m", "wayfolk", "serve", *jobs, "--port", "0"]
+    with (
+        patch.dict(os.environ, settings),
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server,
+    ):
+        try:
+            address = next(line for line in server.stdout if "Ctrl-C" in line).split()[1]
+            api = httpx.Client(base_url=f"{address}/api", auth=password, timeout=120)
+            yield SimpleNamespace(pid=server.pid, api=api)
+        finally:
+            server.terminate()
 
 
 def peer_python(name, *packages):
@@ -68,14 +116,26 @@ def peer_python(name, *packages):
 
 
 def show(work, ours, peer="", theirs=None, note=""):
-    """Print `| work | ours | peer | theirs | how many times as fast | note |`."""
+    """Print `| work | ours | peer | theirs | how many times as fast | note | stages |`."""
     ratio = f"{theirs.seconds / ours.seconds:.3g}x" if theirs else ""
-    print(f"| {work} | {ours} | {peer} | {theirs or ''} | {ratio} | {note} |", flush=True)
+    print(
+        "",
+        work,
+        ours,
+        peer,
+        theirs or "",
+        ratio,
+        note,
+        ours.share_by_stage(),
+        "",
+        sep=" | ",
+        flush=True,
+    )
 
 
-def run_benchmarks(*benchmarks):
+def run_benchmarks(*benchmarks, **named):
     """Run each `benchmark(folder, scale)`, or those named by `--only`, in a scratch folder."""
-    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    by_name = named | {benchmark.__name__: benchmark for benchmark in benchmarks}
     parser = argparse.ArgumentParser()
     parser.add_argument("--scale", type=float, default=1.0, help="a share of the stated size")
     parser.add_argument("--only", action="append", choices=by_name)

@@ -80,15 +80,6 @@ def further_rows(folder, scale):
     )
 
 
-def one_huge_file(folder, scale):
-    job = write_city(folder / "city", 30e6 * scale)
-    days = sorted((job.parent / "signalling").iterdir())
-    pl.scan_csv(days, infer_schema=False).sink_csv(job.parent / "signalling" / "month.csv")
-    for day in days:
-        day.unlink()
-    against_polars("one file", job)
-
-
 def papers_month(folder, scale):
     against_polars("30 files", write_city(folder / "city", 132.8e6 * scale))
 
@@ -148,6 +139,5 @@ if __name__ == "__main__":
         trackintel,
         transbigdata,
         papers_size,
-        one_huge_file,
         papers_month,
     )

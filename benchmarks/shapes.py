@@ -1,12 +1,14 @@
-"""Awkward inputs: next to no rows, a wide table, many small files, and one very busy person."""
+"""Awkward inputs: next to no rows, a wide table, many small files, one huge, and a busy person."""
 
+import os
 import sys
 
 import numpy as np
 import polars as pl
-from measure import run_benchmarks, show, time_command, time_wayfolk
+from measure import forget_tables, serving, show, time_command, time_wayfolk
 from next_location_speed import STAYS_ONLY, write_city
 
+EMPTY_FLOW = "import prefect; prefect.flow(lambda: 0, name='empty')()"
 JOB = 'flow = "outbound"\n[inputs.people]\npath = "a.csv"\n'
 
 
@@ -19,11 +21,7 @@ def fixed_costs(folder, scale):
         folder / "a.csv"
     )
     (folder / "job.toml").write_text(JOB)
-    empty = fastest(
-        lambda: time_command(
-            sys.executable, "-c", "import prefect; prefect.flow(lambda: 0, name='empty')()"
-        )
-    )
+    empty = fastest(lambda: time_command(sys.executable, "-c", EMPTY_FLOW))
     ours = fastest(lambda: time_wayfolk("run", folder / "job.toml"))
     show(
         "a run on 200 rows",
@@ -32,6 +30,14 @@ def fixed_costs(folder, scale):
         empty,
         f"{ours.seconds - empty.seconds:+.1f} s",
     )
+    with serving([folder / "job.toml"], home := folder / "home") as server:
+        joined = {"PREFECT_API_URL": str(server.api.base_url)}
+        joined["PREFECT_API_AUTH_STRING"] = os.environ["PREFECT_SERVER_API_AUTH_STRING"]
+        empty = fastest(lambda: time_command(sys.executable, "-c", EMPTY_FLOW, env=joined))
+        ours = fastest(
+            lambda: forget_tables(home) or time_wayfolk("run", folder / "job.toml", home=home)
+        )
+    show("the same, with a server running", ours, "an empty Prefect flow", empty)
     for arguments in (["--help"], ["models", "list"]):
         show(f"`wayfolk {' '.join(arguments)}`", fastest(lambda: time_wayfolk(*arguments)))  # noqa: B023
 
@@ -50,8 +56,9 @@ def wide_table(folder, scale):
 
 
 def time_reshaped(folder, scale, shapes):
-    job = write_city(folder / "city", 6e6 * scale)
+    job = write_city(folder / "city", 30e6 * scale)
     days = job.parent / "signalling"
+    time_wayfolk("run", write_city(folder / "tiny", 1, days=1), *STAYS_ONLY)  # compiles the kernels
     records = pl.read_csv(days / "*.csv", infer_schema=False)
     usual = time_wayfolk("run", job, *STAYS_ONLY)
     for name, reshape in shapes.items():
@@ -82,10 +89,7 @@ def signalling(folder, scale):
         scale,
         {
             "720 files": lambda rows: rows.iter_slices(len(rows) // 720 + 1),
-            "one person has a third": skew,
+            "one file": lambda rows: [rows],
+            "one file, in which one person has a third": skew,
         },
     )
-
-
-if __name__ == "__main__":
-    run_benchmarks(fixed_costs, wide_table, signalling)

@@ -67,7 +67,8 @@ def _describe_input(
             yield f"other columns, as {kind}: {', '.join(names)}"
     yield from (f"dropped: {header} ({why})" for header, why in assessed["dropped_columns"].items())
     for column in pl.concat(spans, how="diagonal") if spans else ():
-        yield f"{column.name} runs from {column.min()!s} to {column.max()!s}"
+        clock = column.dt.replace_time_zone(None) if column.dtype == pl.Datetime else column
+        yield f"{column.name} runs from {clock.min()!s} to {clock.max()!s}"
     yield "rows: {rows_kept:,} kept of {rows_read:,}, {rows_opted_out:,} opted out".format(
         **assessed
     )

@@ -61,8 +61,9 @@ def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Re
     items, most = list(items), TASKS_A_CORE * available_cores()
     if not items:
         return []
-    logging.getLogger("wayfolk.progress").info("%s", task.name)  # a cluster's workers cannot
-    if len(items) <= most or os.environ.get("WAYFOLK_DASK"):
+    if is_clustered := bool(os.environ.get("WAYFOLK_DASK")):
+        logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
+    if is_clustered or len(items) <= most:
         return _await_all(task.map(items, *map(unmapped, shared)))
     lots = [
         quote(items[k * len(items) // most : (k + 1) * len(items) // most]) for k in range(most)

@@ -11,6 +11,7 @@ from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.leaves import LeafClassifier, PaperTrees
 from wayfolk.models.apps.plain import AllClasses, list_goals, list_problems
 from wayfolk.models.apps.preferences import Preferences
+from wayfolk.models.parallel import in_threads
 
 
 class BinaryFrame(TargetsClassifier):
@@ -34,13 +35,16 @@ class BinaryFrame(TargetsClassifier):
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         features, labels = features[labels.is_labelled], labels[labels.is_labelled]
         binary = LeafClassifier(seed=self.seed) if self.binary is None else self.binary
-        problems, self.binaries_ = list_problems(labels), []
+        problems = list_problems(labels)
         chances = np.empty((len(labels), len(problems)), dtype=np.float32)
-        for held_out in labels.split(self.folds, self.seed):
+
+        def fit_fold(held_out: np.ndarray) -> BinaryProblems:
             rest = np.setdiff1d(np.arange(len(labels)), held_out)
             fold = BinaryProblems(binary).fit(features[rest], [codes[rest] for codes in problems])
             chances[held_out] = fold.transform(features[held_out])
-            self.binaries_.append(fold)
+            return fold
+
+        self.binaries_ = in_threads(fit_fold, labels.split(self.folds, self.seed))
 
         multiclass = PaperTrees(seed=self.seed) if self.multiclass is None else self.multiclass
         self.preferences_ = Preferences().fit(features, problems)

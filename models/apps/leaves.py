@@ -19,6 +19,7 @@ PAPER_TREES = {
     "min_data_in_leaf": 200,
     "feature_fraction": 0.4,
     "max_bin": 63,
+    "bin_construct_sample_cnt": 10_000,
 }
 
 

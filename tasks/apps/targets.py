@@ -11,6 +11,7 @@ from wayfolk.sensitive import MIN_GROUP
 
 MIN_CLASS = 5  # labels; one for each fold
 MAX_CLASSES = 100
+MANY_NUMBERS = 12
 MIN_LABELS = 30
 POOLED = "other"
 _AGES = (0, 130)
@@ -127,10 +128,14 @@ def describe_classes(codes: pl.Series, target: Target, pooled: int) -> list[str]
     """What the report says of rare classes. It names none, since they are small groups."""
     sizes = codes.drop_nulls().value_counts(name="_people")["_people"]
     small = len(target.classes) - (sizes >= MIN_GROUP).sum()
+    is_unbanded = target.is_ordered and not target.bands
     notes = {
         f"{pooled} classes with under {MIN_CLASS} labels were pooled as '{POOLED}'.": pooled,
         f"{small} of {len(target.classes)} classes have under {MIN_GROUP} labels. Their "
         "probabilities are rough, and the report shows no count for them.": small,
+        f"each of its {len(target.classes)} numbers is a class of its own. To predict ranges, "
+        f"set `bands.{target.name}` in the job.": is_unbanded
+        and len(target.classes) > MANY_NUMBERS,
     }
     return [f"{target.name}: {note}" for note, count in notes.items() if count]
 

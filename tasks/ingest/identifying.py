@@ -17,6 +17,7 @@ PHONES = "holds phone numbers"
 IDS = "holds phone numbers or other ids"
 ID_LIKE = "looks like an id"
 NEARLY_UNIQUE = "nearly every value differs, as in an id or free text"
+DATES = "holds dates, which are no feature; map it under `columns` if it is `birth_date` or `time`"
 SENSITIVE = "tells of health, religion or ethnicity"
 
 _WHOSE = (
@@ -95,4 +96,6 @@ def _find_unique(words: str, values: pl.Series, rows: int) -> str | None:
     if is_number or values.str.contains(URL).sum() > len(values) / 2:
         return None
     is_named = re.fullmatch(_PERSON_WORD, words) and len(values) > 50
-    return NEARLY_UNIQUE if is_named or (is_varied and len(values) > 10) else None
+    if not (is_named or (is_varied and len(values) > 10)):
+        return None
+    return DATES if values.str.contains(DATE).all() else NEARLY_UNIQUE

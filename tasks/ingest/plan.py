@@ -163,8 +163,9 @@ def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
         values = values.drop_nulls()
         danger = identifying.find_danger(header, values, counts, request.allow_sensitive)
         # How many values differ depends on the file's length, so training's verdict stands.
-        is_by_count = danger in (identifying.NEARLY_UNIQUE, identifying.ID_LIKE)
-        is_compared = danger == identifying.NEARLY_UNIQUE and request.schema.others == "compared"
+        is_varied = danger in (identifying.NEARLY_UNIQUE, identifying.DATES)
+        is_by_count = is_varied or danger == identifying.ID_LIKE
+        is_compared = is_varied and request.schema.others == "compared"
         if is_compared or (is_by_count and fold_header(header) in known):
             danger = None
         if not danger and request.trained_on is not None and fold_header(header) not in known:

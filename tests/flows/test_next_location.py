@@ -131,8 +131,10 @@ def test_the_report_has_the_funnel_the_map_and_the_four_baselines(trained):
 
 
 def test_scoring_gives_the_runs_scores_with_any_number_of_shards(job, trained, monkeypatch):
-    monkeypatch.setattr("wayfolk.flows.stays.plan_shards", lambda _: [(0, 1), (1, 99), (99, 256)])
-    monkeypatch.setattr(signalling, "plan_shards", lambda _: [(0, 1), (1, 256)])
+    monkeypatch.setattr(
+        "wayfolk.flows.stays.plan_shards", lambda _: [(0, 9), (9, 25_000), (25_000, 2**16)]
+    )
+    monkeypatch.setattr(signalling, "plan_shards", lambda _: [(0, 9), (9, 2**16)])
     monkeypatch.setattr(signalling, "SHARD_ROWS", 1000)
     scored = wayfolk.score(job, out=job.parent / "scored", reveal=True)
     assert_frame_equal(read_scores(scored), read_scores(trained), abs_tol=1e-6)

@@ -46,7 +46,7 @@ def trained(job_file, workspace):
     result = wayfolk.run(load(job_file, "method=paper"))
     return (
         result,
-        last_stored(workspace, "build_features").frame("rows"),
+        last_stored(workspace, "describe_people").frame("rows"),
         last_stored(workspace, "split_people").frame("rows"),
     )
 
@@ -91,7 +91,7 @@ def test_scoring_on_records_that_end_at_the_cut_off_gives_trainings_features(
         rows = pl.read_csv(path, infer_schema=False).filter(pl.col("START_TIME") < str(TEST_CUTOFF))
         rows.write_csv(path) if len(rows) else path.unlink()
     wayfolk.score(load(tmp_path / "job.toml"), as_of=date(2025, 3, 8))
-    scored = last_stored(workspace, "build_features").frame("rows")
+    scored = last_stored(workspace, "describe_people").frame("rows")
     at_training = trained[1].filter(pl.col("_time").dt.date() == TEST_CUTOFF)
     features = pl.exclude("_label", "_time", "_is_scored")
     assert_frame_equal(scored.select(features), at_training.select(features), check_row_order=False)
@@ -115,7 +115,7 @@ def test_a_rematch_uses_only_trips_after_those_that_the_old_model_learnt(job_fil
     inputs = ["labels", "web", "people"]
     wayfolk.run(load(job_file, "name=old", only=inputs), as_of=date(2025, 3, 8))
     wayfolk.run(load(job_file, "name=new", only=inputs))
-    challenger = last_stored(workspace, "refit_model")
+    challenger = last_stored(workspace, "fit_model")
 
     @flow("compare")
     def compare():
@@ -175,7 +175,7 @@ def test_copenhagens_call_features_equal_a_plain_count(workspace):
                 }
             )
             peers[pseudonym(person)].add(peer)
-    rows = last_stored(workspace, "build_features").frame("rows")
+    rows = last_stored(workspace, "describe_people").frame("rows")
     assert len(rows) > 780
     for row in rows.to_dicts():
         for name in ("out_count", "in_count", "domestic_seconds", "missed_count"):

@@ -14,7 +14,7 @@ from wayfolk.storage.stored import Stored
 
 SHARD_ROWS = 3_000_000
 SMALL_ROWS = 200_000  # fewer rows are not worth a second task
-PREFIXES = 256  # a shard is a range of a pseudonym's first byte
+PREFIXES = 65_536  # a shard is a range of a pseudonym's first two bytes
 
 ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
@@ -110,8 +110,8 @@ def name_source(files: Sequence[Path]) -> str:
 def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
     """Whether a pseudonym lies in the shard. On rows sorted by it, Parquet skips the rest."""
     low, high = shard
-    below = pseudonym < f"{high:02x}" if high < PREFIXES else pseudonym.is_not_null()
-    return (pseudonym >= f"{low:02x}") & below if low else below
+    below = pseudonym < f"{high:04x}" if high < PREFIXES else pseudonym.is_not_null()
+    return (pseudonym >= f"{low:04x}") & below if low else below
 
 
 def plan_shards(rows: int, shard_rows: int = SHARD_ROWS) -> list[tuple[int, int]]:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,9 @@ def time_reshaped(folder, scale, shapes):
     time_wayfolk("run", write_city(folder / "tiny", 1, days=1), *STAYS_ONLY)  # compiles the kernels
     records = pl.read_csv(days / "*.csv", infer_schema=False)
     usual = time_wayfolk("run", job, *STAYS_ONLY)
+    with patch.dict(os.environ, WAYFOLK_DASK="local"):
+        on_dask = time_wayfolk("run", job, *STAYS_ONLY)
+    show(f"{len(records):,} rows to stays, 30 files on Dask", on_dask, "on threads", usual)
     for name, reshape in shapes.items():
         for file in days.iterdir():
             file.unlink()

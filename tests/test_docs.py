@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def last_step_of_make(target):
+    command = ["make", "--dry-run", "--no-print-directory", target]
+    return subprocess.check_output(command, cwd=ROOT, text=True).splitlines()[-1]
 
 
 def write_the_reader_s_files(page):
@@ -56,7 +62,11 @@ def test_a_page_s_examples_run_and_its_links_lead_somewhere(
         write_the_reader_s_files(page)
     for line in "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines():
         words = shlex.split(line, comments=True)
-        if words[:1] == ["wayfolk"]:
+        if words == ["make", "demo"]:  # `make test` is what runs this
+            words = shlex.split(last_step_of_make("demo").removeprefix(".venv/bin/"))
+        elif words != ["make", "test"]:
+            assert words[0] == "wayfolk", line
+        if words[0] == "wayfolk":
             assert main(words[1:]) == 0, line
     for code in blocks(page, "python"):
         exec(code, {})

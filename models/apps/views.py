@@ -36,8 +36,7 @@ class TwoViews(BaseEstimator):
         if self.embedded:
             self.embeddings_ = [AppEmbedding(16).fit(view) for view in self._weigh_apps(counts)]
             return self
-        self.learnt_categories_ = membership.shape[1] == 0
-        groups = learn_categories(counts.installed) if self.learnt_categories_ else membership
+        groups = membership if membership.shape[1] else learn_categories(counts.installed)
         groups = [scale(groups[:, :MAX_CATEGORIES], apps[:, None]) for apps in self._apps(counts)]
         self.groups_ = [group[:, group.sum(axis=0) > 0] for group in groups]
         return self

@@ -109,21 +109,22 @@ def _judge(results: dict[str, dict[str, Any]]) -> str:
     """One sentence on every target's log loss, against the better of the two baselines."""
     standings: dict[str, list[str]] = {}
     for target, result in results.items():
-        comparison = result["comparison"]
-        best, standing = evaluation.find_standing(comparison, LOG_LOSS, [PRIOR, LOGISTIC], False)
-        ours, theirs = _values(result, LOG_LOSS)[0], comparison[best][LOG_LOSS]["value"]
-        standings.setdefault(standing, []).append(f"{target} ({ours:.3f} against {theirs:.3f})")
+        standings.setdefault(_find_standing(result)[1], []).append(target)
     clauses = [
         f"{standing} the best simple baseline on {', '.join(targets)}"
         for standing, targets in standings.items()
     ]
-    return f"By held-out log loss, where lower is better, the model {'; it '.join(clauses)}."
+    return f"On people whose labels it never saw, the model {'. It '.join(clauses)}."
+
+
+def _find_standing(result: dict[str, Any]) -> tuple[str, str]:
+    return evaluation.find_standing(result["comparison"], LOG_LOSS, [PRIOR, LOGISTIC], False)
 
 
 def _figure(target: str, result: dict[str, Any]) -> blocks.Block:
     ours, prior = _values(result, ACCURACY)
     return blocks.figure(
-        f"Right about {target}", f"{ours:.0%}", f"the commonest class: {prior:.0%}"
+        f"Right about {target}", f"{ours:.0%}", f"always guessing the commonest: {prior:.0%}"
     )
 
 
@@ -133,6 +134,9 @@ def _summarise(target: str, result: dict[str, Any]) -> dict[str, Any]:
         "Target": target,
         "Labelled people": result["people"],
         LOG_LOSS: loss,
+        "Best baseline's log loss": result["comparison"][_find_standing(result)[0]][LOG_LOSS][
+            "value"
+        ],
         "Prior's log loss": prior_loss,
         ACCURACY: right,
         "Prior's accuracy": prior_right,
@@ -162,20 +166,10 @@ def _show(
     confusion = count_confusion(codes, chances, classes)
     return blocks.section(
         f"Predicting {target}",
-        f"On the diagonal, stated chances come true. Cells of under {MIN_GROUP} people are blank.",
+        f"The grid counts people by true and predicted {target}, and leaves cells of under "
+        f"{MIN_GROUP} blank. Where the line follows the dashes, stated chances come true.",
         tabulate_models(result, rivals, "Against other models"),
         tabulate_models(result, names[:1] + ablated, "Leaving features out") if ablated else None,
-        _draw_confusion(confusion, classes),
+        charts.confusion_chart(confusion, classes),
         charts.calibration_chart(chances.max(axis=1), chances.argmax(axis=1) == codes),
     )
-
-
-def _draw_confusion(cells: list[dict[str, Any]], classes: list[str]) -> blocks.Block | None:
-    if not cells:
-        return None
-    chart = charts.heatmap("Confusion", cells, "Predicted", "True", "People")
-    chart["spec"] |= {"width": 300, "height": max(220, 13 * len(classes))}
-    chart["spec"]["encoding"]["color"]["scale"] = {"zero": True}
-    for axis in "xy":
-        chart["spec"]["encoding"][axis]["scale"] = {"domain": classes}
-    return chart

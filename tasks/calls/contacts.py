@@ -9,22 +9,11 @@ from wayfolk.tasks.desensitize.identifiers import pseudonymise
 from wayfolk.tasks.desensitize.phones import read_phone_numbers
 from wayfolk.tasks.propensity.measures import Topics, drop_repeats, number_people
 
-_INCOMING = [
-    "in",
-    "i",
-    "incoming",
-    "inbound",
-    "received",
-    "mt",
-    "mtc",
-    "terminating",
-    "被叫",
-    "呼入",
-]
-_OUTGOING = ["out", "o", "outgoing", "outbound", "sent", "mo", "moc", "originating", "主叫", "呼出"]
+_INCOMING = "in i incoming inbound received mt mtc terminating 被叫 呼入"
+_OUTGOING = "out o outgoing outbound sent mo moc originating 主叫 呼出"
 # Listing each letter case saves folding every row.
 INCOMING, OUTGOING = (
-    [case(word) for word in words for case in (str.lower, str.upper, str.title)]
+    [case(word) for word in words.split() for case in (str.lower, str.upper, str.title)]
     for words in (_INCOMING, _OUTGOING)
 )
 MESSAGE = r"(?i)sms|mms|text|message|短信"

@@ -26,10 +26,7 @@ def evaluate(examined: list[Stored], chosen: Stored, recipe: Recipe) -> Parts:
     comparison = compare_ranks(outcomes, recipe.seed)
     routes = compare_routes(outcomes, recipe.steps, recipe.seed)
     at_1, at_5 = (comparison[name][f"accuracy at {k}"] for k in (1, 5))
-    headline = (
-        f"The model's first guess at a person's next place is right {at_1['value']:.1%} of the "
-        f"time, and one of its first five {at_5['value']:.1%}. "
-    )
+    headline = f"The first guess at the next place is right {at_1['value']:.1%} of the time. "
     people = ours["person"].n_unique()
     return {
         "headline": headline + evaluation.verdict(comparison, AT_1, list(outcomes)[1:], "{:.1%}"),

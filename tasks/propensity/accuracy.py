@@ -43,7 +43,8 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
     seconds = {name: rival.seconds for name, rival in rivals.items()}
     return {
         "headline": (
-            f"On {len(truth):,} held-out rows{later}, the model's AUC is "
+            f"Contacting the tenth of people with the highest scores reaches {lift / 10:.0%} of "
+            f"those with the outcome. On {len(truth):,} held-out rows{later}, the model's AUC is "
             f"{blocks.format_interval(auc)}. "
         )
         + evaluation.verdict(comparison, "AUC", list(rivals)[1:]),
@@ -55,7 +56,9 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
                 "default LightGBM or logistic regression",
             ),
             sections.lift_figure(lift),
-            blocks.figure("Positives", f"{truth.mean():.1%}", "of the held-out rows"),
+            blocks.figure(
+                "Positives", f"{truth.mean():.1%}", "have the outcome, of the held-out rows"
+            ),
         ],
         "sections": [
             sections.compare_models(comparison, seconds),

@@ -84,12 +84,14 @@ def show_thresholds(truth: np.ndarray, scores: np.ndarray, threshold: float) -> 
     rows = [
         row for row in sorted({*shares.tolist(), chosen} - {-1}) if cuts["People"][row] >= MIN_GROUP
     ]
+    percent = (pl.col(CONTACTED, FOUND, "Precision") * 100).round(1).cast(pl.String) + "%"
+    shown = cuts[rows].with_columns(percent).rename({"Precision": "Positives among the contacted"})
     return blocks.section(
         "Choosing a threshold",
         f"Scores from {threshold:.3f} up are marked as predicted; `threshold` in the job changes "
         "that. Where the calibration line follows the dashes, a score can be read as a "
         "probability.",
-        blocks.table(cuts[rows], "Thresholds", rows.index(chosen) if chosen in rows else None),
+        blocks.table(shown, "Thresholds", rows.index(chosen) if chosen in rows else None),
         charts.calibration_chart(scores, truth),
     )
 
@@ -101,7 +103,9 @@ def show_features(
     weights: dict[str, float],
 ) -> blocks.Section:
     """What the model leans on, the mRMR order, and AUC against the number of features."""
-    moved = [{"name": name, "Mean effect on the log odds": effect} for name, effect in effects]
+    moved = [
+        {"name": describe(name), "Mean effect on the log odds": effect} for name, effect in effects
+    ]
     ranking = selection.value("ranking")[:SHOWN_FEATURES]
     has_words = any(describe(row["name"]) != row["name"] for row in ranking)
     order = [

@@ -12,9 +12,9 @@ from wayfolk.tasks.report.blocks import Block, Records, as_records
 MAX_POINTS = 200  # on one line
 
 
-def chart(title: str, spec: dict[str, Any], wide: bool = False) -> Block:
+def chart(title: str, spec: dict[str, Any]) -> Block:
     """Any Vega-Lite specification with its data inline."""
-    return {"kind": "chart", "title": title, "spec": spec, "wide": wide}
+    return {"kind": "chart", "title": title, "spec": spec}
 
 
 def line_chart(
@@ -32,6 +32,8 @@ def line_chart(
         for order, point in enumerate([*line[: -1 : len(line) // MAX_POINTS + 1], line[-1]])
     ]
     encoding = {"x": _measure("x", x), "y": _measure("y", y)}
+    if all(isinstance(point["x"], int) for point in values):
+        encoding["x"]["axis"] = {"tickMinStep": 1}
     colour = {"color": _names("by")} if by else {}
     has_points = max(map(len, lines.values())) <= 30
     layers = [
@@ -87,15 +89,28 @@ def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Bl
     return chart(title, spec)
 
 
-def heatmap(title: str, rows: Records, x: str, y: str, value: str) -> Block:
-    """A grid of shaded cells, such as a confusion matrix. A null value is left blank."""
-    values = [{"x": row[x], "y": row[y], "value": row[value]} for row in as_records(rows)]
+def confusion_chart(cells: Records, classes: list[str]) -> Block | None:
+    """A grid of the `People` in each `True` and `Predicted` class, numbered where there is room."""
+    if not (values := as_records(cells)):
+        return None
+    scale = {"scale": {"domain": classes}}
     encoding = {
-        "x": _names("x") | {"title": x, "axis": {"labelAngle": -35}},
-        "y": _names("y") | {"title": y},
-        "color": {"field": "value", "type": "quantitative", "title": value},
+        "x": _names("Predicted") | scale | {"title": "Predicted", "axis": {"labelAngle": -35}},
+        "y": _names("True") | scale | {"title": "True"},
     }
-    return chart(title, {"data": {"values": values}, "mark": "rect", "encoding": encoding})
+    people = {"field": "People", "type": "quantitative"}
+    shade = people | {"scale": {"zero": True, "range": ["#f2f8fa", "#5fb0c9"]}}
+    layers = [
+        {"mark": "rect", "encoding": {"color": shade}},
+        {"mark": {"type": "text", "color": "#1f2933"}, "encoding": {"text": people}},
+    ]
+    size = {"width": 300, "height": max(220, 13 * len(classes))}
+    spec = {
+        "data": {"values": values},
+        "encoding": encoding,
+        "layer": layers[: 1 + (len(classes) <= 8)],
+    }
+    return chart("Confusion", spec | size)
 
 
 def _measure(field: str, title: str, zero: bool = False) -> dict[str, Any]:

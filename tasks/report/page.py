@@ -9,26 +9,14 @@ from markupsafe import Markup, escape
 
 from wayfolk.tasks.report.blocks import Block, Section, section, table
 
+_COLOURS = "#1f6f8b #e08e2b #7b8794 #5b9e5b #b5485d #7d5ba6 #8c6d46 #45b5c4 #d67ab1 #b3b32e"
 _STYLE = {
     "font": "Liberation Sans, Arial, sans-serif",
     "view": {"continuousWidth": 340, "continuousHeight": 230, "stroke": None},
     "mark": {"color": "#1f6f8b"},
     "axis": {"gridColor": "#e8ecef", "labelFontSize": 11, "labelLimit": 200, "tickCount": 6},
     "legend": {"orient": "bottom", "columns": 2, "labelFontSize": 11, "labelLimit": 220},
-    "range": {
-        "category": [
-            "#1f6f8b",
-            "#e08e2b",
-            "#7b8794",
-            "#5b9e5b",
-            "#b5485d",
-            "#7d5ba6",
-            "#8c6d46",
-            "#45b5c4",
-            "#d67ab1",
-            "#b3b32e",
-        ]
-    },
+    "range": {"category": _COLOURS.split()},
 }
 
 
@@ -38,11 +26,16 @@ def render_page(content: dict[str, Any]) -> str:
         loader=jinja2.PackageLoader("wayfolk.tasks.report", "."), autoescape=True
     )
     templates.filters["keys_as_code"] = _show_keys_as_code
+    templates.filters["interval_below"] = _show_interval_below
     return templates.get_template("report.html").render(content, picture=draw_chart)
 
 
 def _show_keys_as_code(text: str) -> Markup:
     return Markup(re.sub(r"`([\w. -]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _show_interval_below(text: str) -> Markup:
+    return Markup(re.sub(r"\([\d.–-]+ to [\d.–-]+\)$", r"<small>\g<0></small>", str(escape(text))))
 
 
 def draw_chart(block: Block) -> str:

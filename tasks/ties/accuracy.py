@@ -25,14 +25,16 @@ def evaluate(examined: list[Stored], labelled: Stored, model: Stored, seed: int)
     ties, families = (compare_counts(counts, level, seed) for level in ("ties", "families"))
     people = sum(one.value("people") for one in examined)
     tie_f1, pair_f1 = ties[OURS]["F1"], families[OURS]["Pair F1"]
+    exact = families[OURS]["Exact matches"]
     return {
-        "headline": f"On {people:,} held-out people, families were found with a pair F1 of "
-        f"{pair_f1['value']:.3f}, where 1 is perfect. "
+        "headline": f"Among {people:,} held-out people, {exact['value']:.0%} of families were "
+        f"found with nobody missing or added. The model's pair F1 is {pair_f1['value']:.3f}, "
+        "where 1 is perfect. "
         + evaluation.verdict(families, "Pair F1", [b for b in _BASELINES if b in families]),
         "figures": [
+            blocks.interval_figure("Families found exactly", exact, "{:.0%}"),
             blocks.interval_figure("Family pair F1", pair_f1),
-            blocks.interval_figure("Tie F1", tie_f1),
-            blocks.interval_figure("Families found exactly", families[OURS]["Exact matches"]),
+            blocks.interval_figure("F1 on travel companions", tie_f1),
         ],
         "metrics": {
             "evaluated": True,

@@ -105,8 +105,8 @@ def describe_ties(built: Stored, people: Table | None, day: date, path_limit: in
             "bounds": bounds | {"ties_bounded": crowded, "triangles": int(common.sum()) // 3}
         },
         "findings": [
-            f"{crowded:,} ties lie in large groups such as tours. Each is judged by its "
-            f"{structure.MAX_TRIANGLES} most family-like triangles, and not by all."
+            f"{crowded:,} pairs travelled in large groups such as tours. Each is judged by the "
+            f"{structure.MAX_TRIANGLES} companions who seem closest to both, and not by all."
         ]
         * bool(crowded)
         + ["The network has no triangles, so each tie is judged without them."]

@@ -19,7 +19,6 @@ from wayfolk.jobs.schedule import Schedule
 from wayfolk.schemas import AGE, PERSON, TIME, Column, Schema, optional
 
 RECORDS = ("calls", "web", "events", "signalling")
-LISTS = ("host_keys", "service_numbers", "key_cells")
 
 
 def _take_whole_days(duration: timedelta) -> timedelta:

@@ -37,7 +37,7 @@ class Stage(lightning.LightningModule):
 
 
 def fit(layers, loss, steps):
-    fit_network(Stage(layers, loss), range(steps), epochs=1)
+    fit_network(Stage(layers, loss), range(steps))
 
 
 def draw(rows, steps, rng):

@@ -28,22 +28,15 @@ def seeded(seed: int) -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def fit_network(
-    network: lightning.LightningModule, batches: Iterable[Any], epochs: int, **settings: Any
-) -> None:
-    """Train on a GPU when there is one, and leave no log, checkpoint or banner behind."""
+def fit_network(network: lightning.LightningModule, batches: Iterable[Any]) -> None:
+    """Train on each batch once, on a GPU when there is one, and leave no log or banner behind."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        trainer = lightning.Trainer(
-            accelerator="cuda" if torch.cuda.is_available() else "cpu",
-            devices=1,
-            max_epochs=epochs,
-            barebones=True,
-            **settings,
-        )
-        trainer.fit(network, batches)
+    # Not in `catch_warnings`, which another thread's block of the same kind would undo.
+    warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
+    accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    trainer = lightning.Trainer(accelerator=accelerator, devices=1, max_epochs=1, barebones=True)
+    trainer.fit(network, batches)
 
 
 def read_weights(network: torch.nn.Module) -> dict[str, np.ndarray]:

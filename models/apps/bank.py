@@ -50,7 +50,7 @@ class Bank(lightning.LightningModule):
     def run(self) -> Weights:
         """Train with one `Trainer.fit`, and return the weights that were kept."""
         if steps := int(self.steps.max()):
-            fit_network(self, range(steps), epochs=1)
+            fit_network(self, range(steps))
         return read_weights(self.kept)
 
     def look(self, rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -46,7 +46,7 @@ class PlaceLSTM(BaseEstimator):
             network = PlaceNetwork(len(self.by_frequency_), steps)
             if len(answers):
                 batches = shuffled_batches(len(answers), _BATCH, steps, self.seed)
-                fit_network(network, ((windows[rows], answers[rows]) for rows in batches), 1)
+                fit_network(network, ((windows[rows], answers[rows]) for rows in batches))
         self.weights_ = read_weights(network)
         return self
 

@@ -79,7 +79,7 @@ def train_scorer(
     steps = min(max(epochs * len(answers) // _BATCH, _FEWEST_STEPS), _MOST_STEPS)
     with seeded(seed):
         scorer = Scorer(candidates, steps)
-        fit_network(scorer, map(gather, shuffled_batches(len(answers), _BATCH, steps, seed)), 1)
+        fit_network(scorer, map(gather, shuffled_batches(len(answers), _BATCH, steps, seed)))
     return read_weights(scorer)
 
 

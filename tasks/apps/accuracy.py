@@ -106,15 +106,19 @@ def _values(result: dict[str, Any], metric: str) -> tuple[float, float]:
 
 
 def _judge(results: dict[str, dict[str, Any]]) -> str:
-    """One sentence on every target's log loss, against the better of the two baselines."""
+    """Every target's accuracy, and its log loss against the better of the two baselines."""
     standings: dict[str, list[str]] = {}
     for target, result in results.items():
         standings.setdefault(_find_standing(result)[1], []).append(target)
     clauses = [
-        f"{standing} the best simple baseline on {', '.join(targets)}"
+        f"{standing} the best simple baseline on {' and '.join(targets)}"
         for standing, targets in standings.items()
     ]
-    return f"On people whose labels it never saw, the model {'. It '.join(clauses)}."
+    right = [f"{name} {_values(result, ACCURACY)[0]:.0%}" for name, result in results.items()]
+    return (
+        f"On people whose labels it never saw, the model is right about {', '.join(right)} of the "
+        f"time. By log loss, it {'. It '.join(clauses)}."
+    )
 
 
 def _find_standing(result: dict[str, Any]) -> tuple[str, str]:
@@ -129,7 +133,7 @@ def _figure(target: str, result: dict[str, Any]) -> blocks.Block:
 
 
 def _summarise(target: str, result: dict[str, Any]) -> dict[str, Any]:
-    (loss, prior_loss), (right, prior_right) = _values(result, LOG_LOSS), _values(result, ACCURACY)
+    (loss, _), (right, prior_right) = _values(result, LOG_LOSS), _values(result, ACCURACY)
     return {
         "Target": target,
         "Labelled people": result["people"],
@@ -137,7 +141,6 @@ def _summarise(target: str, result: dict[str, Any]) -> dict[str, Any]:
         "Best baseline's log loss": result["comparison"][_find_standing(result)[0]][LOG_LOSS][
             "value"
         ],
-        "Prior's log loss": prior_loss,
         ACCURACY: right,
         "Prior's accuracy": prior_right,
     }

@@ -231,6 +231,16 @@ def test_rejected_rows_are_counted_by_cause_and_too_many_stop_the_run(tmp_path):
     assert "unknown cell" in result.report.read_text()
 
 
+def test_scoring_counts_unknown_cells_as_training_does(tmp_path):
+    inputs = {"signalling": sightings(ann="ABAB" * 6 + "X"), "cells": IN_A_LINE}
+    job = write_job(tmp_path, inputs)
+    trained, scored = (
+        read_json(one, "quality.json")["inputs"] for one in (run(job), wayfolk.score(job))
+    )
+    assert scored == trained
+    assert scored["signalling"]["rows_kept"] == 48
+
+
 @pytest.mark.parametrize("position", ["30.0,120.0", "40.7,-74.0"])
 def test_swapped_longitude_and_latitude_are_named(tmp_path, position):
     inputs = {"signalling": sightings(ann="A"), "cells": f"cell_id,lon,lat\nA,{position}\n"}

@@ -1,13 +1,15 @@
 """Whether more labels would pay, and whose would help most."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.evidence import USUAL_SIGNAL
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.labels import Labels
+from wayfolk.models.apps.labels import Labels, Prediction
 from wayfolk.models.apps.linear import EmbeddingClassifier, list_designs, list_scales
 from wayfolk.models.losses import log_losses
+from wayfolk.models.parallel import in_threads
 
 SHARES = (0.125, 0.25, 0.5, 1.0)
 
@@ -19,14 +21,15 @@ def trace_learning_curve(
     rng, labelled = np.random.default_rng(seed), np.flatnonzero(labels.is_labelled)
     training = [rng.permutation(np.setdiff1d(labelled, fold)) for fold in folds]
     truth, points = labels[np.concatenate(folds)], []
+
+    def predict(split: tuple[np.ndarray, np.ndarray]) -> Prediction:
+        model = EmbeddingClassifier().fit(features[split[0]], labels[split[0]])
+        return model.predict_parts(features[split[1]])[MODEL]
+
     for share in SHARES:
         kept = [rows[: max(round(share * len(rows)), 1)] for rows in training]
-        predictions = [
-            EmbeddingClassifier()
-            .fit(features[rows], labels[rows])
-            .predict_parts(features[fold])[MODEL]
-            for rows, fold in zip(kept, folds, strict=True)
-        ]
+        with threadpool_limits(1):
+            predictions = in_threads(predict, zip(kept, folds, strict=True))
         for target in labels.codes:
             rows, codes = truth.known(target)
             chances = np.vstack([prediction[target] for prediction in predictions])[rows]

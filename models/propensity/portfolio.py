@@ -104,8 +104,7 @@ def choose_recipes(
     chosen = [max(aucs, key=aucs.__getitem__)]
     left = max(work - costs[chosen[0]], work / 5)
     while len(chosen) < MAX_LEARNERS:
-        limit = work if len(chosen) == 1 else left  # the second learner adds the most
-        affordable = [name for name in recipes if name not in chosen and costs[name] <= limit]
+        affordable = [name for name in recipes if name not in chosen and costs[name] <= left]
         harms = {name: losses(*chosen, *chosen, name) - losses(*chosen) for name in affordable}
         best = min(harms, key=lambda name: harms[name].mean(), default=None)
         # One that does no clear harm is kept: the top level weighs it again, on more rows.

@@ -93,4 +93,4 @@ def time_flow(flow, folder, scale):
 
 if __name__ == "__main__":
     flows = {flow: partial(time_flow, flow) for flow in FEWEST_PEOPLE}
-    run_benchmarks(shapes.fixed_costs, shapes.wide_table, shapes.signalling, **flows)
+    run_benchmarks(shapes.fixed_costs, shapes.wide_table, shapes.signalling, shapes.crowd, **flows)

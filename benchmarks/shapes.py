@@ -97,3 +97,16 @@ def signalling(folder, scale):
             "one file, in which one person has a third": skew,
         },
     )
+
+
+def crowd(folder, scale):
+    """In a province's log, hardly anyone comes twice among the rows that are read together."""
+    job = write_city(folder / "city", 10e6 * scale, days=1)
+    usual = time_wayfolk("run", job, *STAYS_ONLY)
+    (day,) = (job.parent / "signalling").iterdir()
+    records = pl.read_csv(day, infer_schema=False)
+    records.with_columns(
+        MSISDN=13 * 10**9 + pl.int_range(pl.len()) % (len(records) // 5)
+    ).write_csv(day)
+    work = f"{len(records):,} rows to stays, of {len(records) // 5:,} people"
+    show(work, time_wayfolk("run", job, *STAYS_ONLY), "of 220 rows each", usual)

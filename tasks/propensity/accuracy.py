@@ -56,9 +56,7 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
                 "default LightGBM or logistic regression",
             ),
             sections.lift_figure(lift),
-            blocks.figure(
-                "Positives", f"{truth.mean():.1%}", "have the outcome, of the held-out rows"
-            ),
+            blocks.figure("Positives", f"{truth.mean():.1%}", "have the outcome"),
         ],
         "sections": [
             sections.compare_models(comparison, seconds),

@@ -56,7 +56,7 @@ def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:
 def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Result]:
     """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all.
 
-    On threads, many items are dealt into a few task runs, since each run costs Prefect 15 ms.
+    On threads, many items are dealt into a few task runs, since Prefect is slow over each run.
     """
     items, most = list(items), TASKS_A_CORE * available_cores()
     if not items:

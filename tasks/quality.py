@@ -22,7 +22,7 @@ class FileRead:
 
     @property
     def is_numbered(self) -> bool:
-        return self.request.schema.may_number_rows and "person_id" not in self.plan.columns
+        return self.request.numbers_rows(self.plan)
 
 
 def drop_repeats(files: list[FileRead]) -> list[FileRead]:

@@ -101,7 +101,7 @@ class Smoothed(BaseEstimator):
 
     def _widen(self, matrix: np.ndarray) -> np.ndarray:
         plain = matrix[:, : self.width]
-        damped = np.log(np.abs(plain / self.scales_) + 1)  # log1p takes eight times as long
+        damped = np.log(np.abs(plain / self.scales_) + 1)  # faster than log1p
         return np.vstack([plain.T, np.copysign(damped, plain).T]).T
 
     def _standardize(self, matrix: np.ndarray) -> np.ndarray:

@@ -42,12 +42,11 @@ class RowReader:
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Batches of clean rows, each sorted by the first byte of the person's pseudonym."""
-        is_numbered = self.request.schema.may_number_rows and "person_id" not in self.plan.columns
         for rows, tally in streamed(self._clean_apart, self._batches()):
             before = self.tally.rows
             self.tally.add(tally)
             if rows is not None:
-                if is_numbered:
+                if self.request.numbers_rows(self.plan):
                     numbers = (pl.int_range(pl.len()) + before + 1).cast(pl.String)
                     rows = rows.select(numbers.alias("person_id"), pl.all())
                 self.tally.content += hash_rows(rows)

@@ -29,6 +29,10 @@ class Request:
     allow_sensitive: list[str] = field(default_factory=list)
     trained_on: list[str] | None = None  # when scoring: the other columns that the model knows
 
+    def numbers_rows(self, plan: "Plan") -> bool:
+        """Whether row numbers stand in for this file's absent `person_id`."""
+        return self.schema.may_number_rows and "person_id" not in plan.columns
+
 
 @dataclass(frozen=True)
 class Plan:

@@ -60,8 +60,8 @@ def refuse_strangers(surveys: list[Stored], tables: Tables) -> None:
                 f"{tables[name].source} and {tables[first].source} share almost no ids: "
                 f"{shared:,} of their {people:,} and {known:,} people. Often one has IMSIs and "
                 "the other phone numbers. Map `person_id` to the same kind of id in both; if both "
-                "are phone "
-                'numbers, spelt in different ways, give the job a region such as  region = "CN"'
+                "are phone numbers, spelt in different ways, give the job a region such as  "
+                'region = "CN"'
             )
 
 

@@ -14,6 +14,8 @@ def define_deployments(job: Job) -> dict[str, dict[str, Any]]:
     """The name, description, tags, parameters and schedule of `run` and of `score`."""
     schedule = job.schedule
     check_out(schedule.out, schedule.reveal)
+    # Written out, a default would name an outcome for a job that only scores.
+    unnamed = job.outcome().keys() - job.model_fields_set
     kinds = {
         "run": (schedule.run, "training/{date}", f"Train a new version of the {job.flow} model."),
         "score": (schedule.score, "{date}", f"Score with the {job.flow} model that is in use."),
@@ -24,7 +26,7 @@ def define_deployments(job: Job) -> dict[str, dict[str, Any]]:
             "description": description,
             "tags": [TAG, tag_job(job.name)],
             "parameters": {
-                "job": job.model_dump(mode="json", exclude_none=True),
+                "job": job.model_dump(mode="json", exclude_none=True, exclude=unnamed),
                 "out": schedule.out and str(schedule.out / folder),
                 "reveal": schedule.reveal,
             },

@@ -1,6 +1,7 @@
 """The server of `wayfolk serve`: on loopback, behind a password, and closed to other web pages."""
 
 import os
+import re
 import secrets
 import socket
 from collections.abc import Iterator
@@ -9,13 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wayfolk.deployments.server import await_server, start_server, use_server
+from wayfolk.deployments.server import await_server, named_server, start_server, use_server
 from wayfolk.errors import InputError
 from wayfolk.storage.key import key_file
 from wayfolk.storage.workspace import open_workspace, workspace
 from wayfolk.storage.writing import create_once, read_json, write_json
 
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
+_NAMES_DATABASE = re.compile(r"PREFECT_(API|SERVER)_DATABASE_(CONNECTION_URL|DRIVER)")
 
 
 def find_password() -> str:
@@ -67,9 +69,8 @@ def join_hosted_server() -> None:
     except Timeout:
         url = read_json(note)["url"]
     import httpx
-    from prefect.settings import get_current_settings
 
-    if get_current_settings().api.url in (None, url):
+    if named_server() in (None, url):
         password = find_password()
         user, _, secret = password.partition(":")
         if httpx.get(f"{url}/hello", auth=(user, secret), trust_env=False).is_success:
@@ -110,6 +111,7 @@ def _listen(port: int) -> socket.socket:
 def _settings(port: int, password: str, home: Path) -> dict[str, str]:
     defaults = {
         "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port},http://localhost:{port}",
+        "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
         # One write for each of a task's events would take a core away from the run.
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
         "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
@@ -118,5 +120,9 @@ def _settings(port: int, password: str, home: Path) -> dict[str, str]:
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(home / "ui"),  # site-packages may be read-only
         "PREFECT_UI_URL": f"http://127.0.0.1:{port}",  # for the links in notifications
     }
+    # Only the environment selects another database, which may be on another machine.
+    if not any(map(_NAMES_DATABASE.fullmatch, os.environ)):
+        database = f"sqlite+aiosqlite:///{home}/prefect.db"
+        defaults["PREFECT_SERVER_DATABASE_CONNECTION_URL"] = database
     unset = {name: value for name, value in defaults.items() if name not in os.environ}
     return unset | {PASSWORD: password}

@@ -16,11 +16,19 @@ BOOT_TIMEOUT_S = 300
 def start_server(
     listener: socket.socket, settings: dict[str, str], log: IO[bytes], is_temporary: bool
 ) -> subprocess.Popen[bytes]:
-    """Begin to boot. `communicate()` stops the server. A temporary one has no UI or scheduler."""
+    """Begin to boot. `communicate()` stops the server.
+
+    A temporary one has no UI or scheduler, and of Prefect's settings only those given here.
+    """
     mode = "temporary" if is_temporary else "lasting"
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not (is_temporary and name.upper().startswith("PREFECT_"))
+    }
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(listener.fileno()), mode],
-        env=os.environ | settings,
+        env=inherited | settings,
         pass_fds=[listener.fileno()],
         stdin=subprocess.PIPE,
         stdout=log,
@@ -43,6 +51,11 @@ def await_server(url: str, log: IO[bytes]) -> None:
         ) from None
 
 
+def named_server() -> str | None:
+    """The API's address in the environment. No profile or settings file selects a server."""
+    return os.environ.get("PREFECT_API_URL") or None
+
+
 def use_server(url: str, password: str) -> None:
     """Send this process's runs, and its children's, to the server at `url`."""
     from prefect.context import refresh_global_settings_context
@@ -55,6 +68,8 @@ def _serve(descriptor: int, is_temporary: bool) -> None:
     """Serve until standard input closes, which it does even when the parent is killed."""
     import gc
 
+    if is_temporary:  # away from the user's prefect.toml, pyproject.toml and .env
+        os.chdir(os.environ["PREFECT_HOME"])
     gc.disable()  # booting makes millions of lasting objects and no garbage
     import uvicorn
     from prefect.server.api.server import create_app

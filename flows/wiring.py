@@ -2,36 +2,43 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, ParamSpec
+from uuid import UUID
 
-from prefect import Flow
+from prefect import Flow, get_client
 from prefect.context import FlowRunContext
+from prefect.task_runners import ThreadPoolTaskRunner
 from pydantic import Field
 
+from wayfolk.deployments.embedded import call_on_server
 from wayfolk.flows.runner import task_runner
 from wayfolk.jobs.job import Job
+from wayfolk.jobs.loading import overrides_inputs
 from wayfolk.registry import wiring
 from wayfolk.storage.history import PastRun
+from wayfolk.storage.interruption import noting_signals
 from wayfolk.storage.locking import sharing
 from wayfolk.storage.retention import clean_workspace, note_tables
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
+from wayfolk.storage.versions import Versions
 from wayfolk.tasks.artifacts import show_progress, show_results
 from wayfolk.tasks.days import check_day_sizes, list_dated, wait_for_files
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.drift import measure_drift
 from wayfolk.tasks.inputs import desensitize, gather_tables, ingest, list_files
-from wayfolk.tasks.node import each
+from wayfolk.tasks.node import each, stop_if_cancelled
+from wayfolk.tasks.out_folder import check_out_files
 from wayfolk.tasks.past import name_past_run, read_past_scores
-from wayfolk.tasks.promotion import hold_rematch, settle_promotion
+from wayfolk.tasks.promotion import announce_waiting, hold_rematch, keeping_version, will_take_over
 from wayfolk.tasks.publish import RunResult, publish, send_scores, store_model, write_report
 from wayfolk.tasks.quality import add_late_rejections
 from wayfolk.tasks.results import Results
-from wayfolk.tasks.runs import AnyJob, Run, open_run, with_model
+from wayfolk.tasks.runs import AnyJob, Kind, Run, open_run, with_model
 from wayfolk.tasks.scrubbing import scrubbed
 
 __all__ = ["Run", "Stored", "Tables", "each", "evaluation_flow", "scoring_flow", "training_flow"]
@@ -67,7 +74,9 @@ def training_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
             if run.due and not promote:
                 stored = hold_rematch(run, tables, stored, wiring(job.flow, "rematch"))
             results = Results(stored)
-            return _publish_run(run, tables, results, store_model(run, tables, results), promote)
+            with Versions(job.name).drafting() as draft:
+                version = store_model(run, tables, results, draft)
+                return _publish_run(run, tables, results, version, draft, promote)
 
         return flow(job_class.model_fields["flow"].default)(
             _name(train, wire.__name__, wire, job_class)
@@ -87,7 +96,7 @@ def scoring_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
             model: Model = None,
             reveal: Reveal = False,
         ) -> RunResult:
-            run = with_model(start_run(job.for_scoring(), as_of, out, reveal), model)
+            run = with_model(start_run(job, as_of, out, reveal, "score"), model)
             tables = read_inputs(run)
             scored = wire(run, tables)
             results = Results([*scored, measure_drift(Results(scored), run.model)])
@@ -103,13 +112,25 @@ def evaluation_flow(hindsight: Hindsight[AnyJob]) -> Flow[..., RunResult]:
 
     def evaluate(job: Job, past: PastRun, until: AsOf = None, out: Out = None) -> RunResult:
         """Set a past run's scores against the outcomes that the job's inputs now hold."""
-        now: Any = replace(start_run(job, until, out, False), kind="evaluate")
+        now: Any = start_run(job, until, out, False, "evaluate")
         tables, scores = read_inputs(now), read_past_scores(past)
         run = replace(now, as_of=past.as_of)
         judged = Results([hindsight(run, tables, scores), name_past_run(past)])
         return _publish_run(run, tables, judged, past.record["model_version"])
 
     return flow("evaluate")(evaluate)
+
+
+class _OwnServerFlow(Flow):
+    """A flow whose runs go where a command's would, whichever server Prefect's settings name."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call_on_server(functools.partial(super().__call__, *args, **kwargs))
+
+    def with_options(self, **options: Any) -> Any:
+        changed = super().with_options(**options)
+        changed.__class__ = type(self)
+        return changed
 
 
 def flow(name: str) -> Callable[[Callable[Arguments, RunResult]], Flow[Arguments, RunResult]]:
@@ -121,22 +142,29 @@ def flow(name: str) -> Callable[[Callable[Arguments, RunResult]], Flow[Arguments
             with scrubbed(name), _using_workspace():
                 return wire(*args, **kwargs)
 
-        return Flow(guarded, name=name, task_runner=task_runner(), persist_result=False)
+        return _OwnServerFlow(guarded, name=name, task_runner=task_runner(), persist_result=False)
 
     return decorate
 
 
-def start_run(job: AnyJob, as_of: date | None, out: Path | None, reveal: bool) -> Run[AnyJob]:
+def start_run(
+    job: AnyJob, as_of: date | None, out: Path | None, reveal: bool, kind: Kind = "run"
+) -> Run[AnyJob]:
     """Open the workspace and check the run's settings. A schedule gives the run its date."""
     show_progress(0, "Reading the inputs")
-    started = (context := FlowRunContext.get()) and context.flow_run
+    started = context.flow_run if (context := FlowRunContext.get()) else None
     due = started.expected_start_time if started and started.auto_scheduled else None
-    return open_run(job, as_of, out, reveal, due)
+    if started and started.deployment_id and not due:
+        job, out = _tell_trial(job, out, started.deployment_id)
+    run = replace(open_run(job, as_of, out, reveal, due), kind=kind)
+    check_out_files(run)
+    return run
 
 
 def read_inputs(run: Run) -> Tables:
     """Ingest and desensitize every file of the job, the opt-outs first."""
     rules, is_dated = Rules.of(run.job), bool(list_dated(run))
+    note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
     if is_dated:
         wait_for_files(run)
     planned = each(ingest, list_files(run))
@@ -153,6 +181,18 @@ def read_inputs(run: Run) -> Tables:
     return tables
 
 
+def _tell_trial(job: AnyJob, out: Path | None, deployment: UUID) -> tuple[AnyJob, Path | None]:
+    """A run with other inputs than its deployment's is a trial, and spares that one's `out`."""
+    with get_client(sync_client=True) as client:
+        served = client.read_deployment(deployment).parameters
+    named = type(job).model_validate(served.get("job", job))
+    given, held = (one.model_dump(exclude_none=True) for one in (job, named))
+    if not overrides_inputs(given, held, Path.cwd()):
+        return job, out
+    is_served_out = out and str(out) == served.get("out")
+    return job.as_trial(), out.parent / "trial" / out.name if out and is_served_out else out
+
+
 def _name(body: Any, name: str, wire: Wiring[AnyJob], job_class: type[AnyJob]) -> Any:
     """Prefect draws its form from the job's class, and a deployment imports the flow by name."""
     module = job_class.model_fields["flow"].default.replace("-", "_")
@@ -162,18 +202,27 @@ def _name(body: Any, name: str, wire: Wiring[AnyJob], job_class: type[AnyJob]) -
 
 
 def _publish_run(
-    run: Run, tables: Tables, results: Results, version: str | None, promote: bool = False
+    run: Run,
+    tables: Tables,
+    results: Results,
+    version: str | None,
+    draft: Path | None = None,
+    promote: bool = False,
 ) -> RunResult:
     show_progress(90, "Writing the output")
+    name, draft = run.job.name, draft if version else None
     tables = add_late_rejections(tables, results.merged("rejected"))
     page = write_report(run, tables, results, version)
+    stop_if_cancelled()
     result = publish(run, tables, results, version, page)
+    takes_over = bool(draft) and will_take_over(name, promote, results)
+    with keeping_version(name, draft, takes_over) if draft else nullcontext():
+        if run.job.output.postgres and not run.is_trial:
+            send_scores(run, results, version, takes_over)
+        show_results(name, result, page)
+        show_progress(100, "Done")
     if run.kind != "evaluate":
-        settle_promotion(run.job.name, version if run.kind == "run" else None, promote, results)
-    if run.job.output.postgres:
-        send_scores(run, results, version)
-    show_results(run.job.name, result, page)
-    show_progress(100, "Done")
+        announce_waiting(name)
     return result
 
 
@@ -181,5 +230,9 @@ def _publish_run(
 def _using_workspace() -> Iterator[None]:
     with ExitStack() as afterwards:
         afterwards.callback(clean_workspace)
-        with sharing():
+        with sharing(), noting_signals(), ExitStack() as first:
+            # After a failure or a signal, no task may still write once the workspace is let go.
+            runner = (context := FlowRunContext.get()) and context.task_runner
+            if isinstance(runner, ThreadPoolTaskRunner):
+                first.callback(runner.cancel_all)
             yield

@@ -12,11 +12,17 @@ from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.inputs import ingest
+from wayfolk.tasks.out_folder import REVEALED, filling
 from wayfolk.tasks.runs import Run
 
-REVEALED = ("scores", "ties")
 _NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
-_FORMULA = r"^[=+\-@\t\r]"
+# Where a spreadsheet may start a cell, whichever separator it splits on, and what it would then
+# run. A quote goes between the two. Text with a quote there gets one more, so it reads back.
+_FORMULAS = {
+    r"^|[,;|\t\r\n]": r"""[ "']*[=+\-@]""",
+    " ": r"'*(?:[=@]\S|[+-]\S*\pL)",
+    "^": r"'*[\t\r]",
+}
 _HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
 
 
@@ -33,15 +39,22 @@ def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
         rows.rename(dict(zip(names, safe_names, strict=True))).sink_csv(partial)
 
 
+def unquote(cell: pl.Expr) -> pl.Expr:
+    """Text from a CSV file as it was before `write_table` wrote it."""
+    for start, formula in reversed(_FORMULAS.items()):
+        cell = cell.str.replace_all(f"({start})'({formula})", "${1}${2}")
+    return cell
+
+
 def export_run(run: Run, folder: Path, out: Path, tables: dict[str, pl.LazyFrame]) -> None:
     """Copy a run's output to `out`. To reveal ids, the inputs are read again."""
     revealed = {n: rows for n, rows in tables.items() if run.reveal and Path(n).stem in REVEALED}
-    for name, rows in zip(revealed, reveal_ids(run, *revealed.values()), strict=True):
-        write_table(rows, out / name, private=True)
-    for file in folder.iterdir():
-        if file.name not in revealed and file.name != "run.json":
-            with replacing(out / file.name) as partial:
-                shutil.copyfile(file, partial)
+    with filling(run, out) as partial:
+        for name, rows in zip(revealed, reveal_ids(run, *revealed.values()), strict=True):
+            write_table(rows, partial / name, private=True)
+        for file in folder.iterdir():
+            if file.name not in revealed and file.name != "run.json":
+                shutil.copyfile(file, partial / file.name)
 
 
 def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
@@ -53,8 +66,10 @@ def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
 
 
 def _as_text(cell: pl.Expr) -> pl.Expr:
-    is_formula = cell.str.contains(_FORMULA) & ~cell.str.contains(_HARMLESS)
-    return pl.when(is_formula).then(cell.str.replace("^", "'")).otherwise(cell)
+    quoted = cell
+    for start, formula in _FORMULAS.items():
+        quoted = quoted.str.replace_all(f"({start})({formula})", "${1}'${2}")
+    return pl.when(cell.str.contains(_HARMLESS)).then(cell).otherwise(quoted)
 
 
 def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:

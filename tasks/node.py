@@ -7,14 +7,15 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task, get_run_logger, unmapped
+from prefect import Task, get_client, get_run_logger, unmapped
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.futures import wait
 from prefect.utilities.annotations import quote
 
 from wayfolk.cores import available_cores, holding_core
-from wayfolk.errors import PassingError
+from wayfolk.errors import PassingError, WayfolkError
+from wayfolk.storage.interruption import stop_if_interrupted
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.tasks.scrubbing import scrubbed
 
@@ -32,6 +33,7 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         with scrubbed(name), holding_core():
             logging.getLogger("wayfolk.progress").info(name)
+            stop_if_interrupted()
             return work(*args, **kwargs)
 
     task = _as_task(guarded, name)
@@ -78,6 +80,16 @@ def announce(message: str) -> None:
     logging.getLogger("wayfolk").info(message)
     if TaskRunContext.get() or FlowRunContext.get():
         get_run_logger().info(message)
+
+
+def stop_if_cancelled() -> None:
+    """Ask the server too: its word reaches a served run late, and a command's run never."""
+    if (context := FlowRunContext.get()) and context.flow_run:
+        with get_client(sync_client=True) as client:
+            state = client.read_flow_run(context.flow_run.id).state
+        if state and (state.is_cancelling() or state.is_cancelled()):
+            raise WayfolkError("The run was cancelled. Finished steps are kept for the next run.")
+    stop_if_interrupted()
 
 
 def _as_task(work: Callable[Arguments, Result], name: str) -> Task[Arguments, Result]:

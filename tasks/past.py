@@ -8,6 +8,7 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.storage.history import PastRun, list_runs
 from wayfolk.storage.stored import Parts, Stored, store, write_parts
+from wayfolk.tasks.export import unquote
 from wayfolk.tasks.node import node, stored
 
 _PLAIN_TYPES = {"Boolean", "Date", "Float32", "Float64"}
@@ -59,8 +60,7 @@ def _scan(file: Path, types: dict[str, str]) -> pl.LazyFrame:
     if file.suffix == ".parquet":
         return pl.scan_parquet(file, glob=False)
     rows = pl.scan_csv(file, schema={name: _read_type(t) for name, t in types.items()}, glob=False)
-    # The CSV has a quote before text that a spreadsheet would take for a formula.
-    return rows.with_columns(pl.col(pl.String).str.replace(r"^'([=+\-@\t\r])", "${1}"))
+    return rows.with_columns(unquote(pl.col(pl.String)))
 
 
 def _read_type(name: str) -> pl.DataType:

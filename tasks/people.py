@@ -26,6 +26,14 @@ def age_on(columns: Collection[str], day: date) -> pl.Expr:
     return pl.coalesce(ages).alias("age")
 
 
+def spell_positive(positive: str | None) -> str:
+    """One spelling for all the values of `positive` that `read_labels` takes alike."""
+    wanted = (positive or "yes").strip().lower()
+    if wanted in _YES + _NO:
+        return "yes" if wanted in _YES else "no"
+    return wanted
+
+
 def read_labels(labels: pl.Series, source: str, positive: str | None = None) -> pl.Series:
     """Text labels as booleans. Without `positive`, they must be an evident yes and no."""
     folded = labels.cast(pl.String).str.to_lowercase()

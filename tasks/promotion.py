@@ -1,6 +1,8 @@
 """Whether a new model version goes into use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -9,7 +11,7 @@ from wayfolk.errors import InputError
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
-from wayfolk.tasks.node import announce, node, stored
+from wayfolk.tasks.node import announce, stop_if_cancelled, stored
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import AnyJob, Run, with_model
 
@@ -59,18 +61,35 @@ def judge_rematch(played: Stored | str, champion: str, min_rows: int) -> Parts:
     return {"metrics": {"retrain_test": verdict}, "headline": verdict["verdict"]}
 
 
-@node
-def settle_promotion(name: str, version: str | None, promote: bool, results: Results) -> None:
-    """Put a new version to use if it is the first, was asked for or won its test."""
+def will_take_over(name: str, promote: bool, results: Results) -> bool:
+    """A new version goes into use if it is the first, was asked for or won its test."""
+    in_use, test = Versions(name).promoted(), results.merged("metrics").get("retrain_test", {})
+    # A win counts only against the model that is still in use.
+    return promote or in_use is None or bool(test.get("takes_over") and test["against"] == in_use)
+
+
+@contextmanager
+def keeping_version(name: str, draft: Path, takes_over: bool) -> Iterator[None]:
+    """Make the draft a version after the block, also if that fails, unless the run is stopped."""
+
+    def keep() -> None:
+        stop_if_cancelled()
+        Versions(name).add(draft)
+        if takes_over:
+            Versions(name).promote(draft.name)
+            announce(f"Model {name} {draft.name} is now in use.")
+
+    try:
+        yield
+    except Exception:
+        keep()  # the output that names it has been written
+        raise
+    keep()
+
+
+def announce_waiting(name: str) -> None:
+    """Say so if there is a newer version than the one in use."""
     versions = Versions(name)
-    test = results.merged("metrics").get("retrain_test", {})
-    with versions.lock():
-        in_use = versions.promoted()
-        # A win counts only against the model that is still in use.
-        has_won = test.get("takes_over") and test["against"] == in_use
-        if version and (promote or has_won or in_use is None):
-            versions.promote(version)
-            announce(f"Model {name} {version} is now in use.")
     if waiting := versions.waiting():
         announce(
             f"Model {name} {waiting} is waiting; scoring uses {versions.promoted()}. "

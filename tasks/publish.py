@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from wayfolk.storage.checksums import seal
-from wayfolk.storage.history import lock_output, move_latest, name_run_folder
+from wayfolk.storage.history import move_latest, name_run_folder
 from wayfolk.storage.stored import Stored, digest
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
@@ -44,34 +44,30 @@ class RunResult:
 
 
 @node
-def store_model(run: Run, tables: Tables, results: Results) -> str | None:
-    """Add a model version, whole or not at all. A run that trained nothing adds none."""
+def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> str | None:
+    """Write the draft of a model version, and name it. A run that trained nothing has none."""
     if not results.files("model"):
         return None
-    versions = Versions(run.job.name)
-    with versions.lock(), scratch(versions.folder) as partial:
-        for area in ("model", "people"):
-            (partial / area).mkdir(parents=True)
-            for file in results.files(area):
-                shutil.copyfile(file, partial / area / file.name)
-        version = versions.next()
-        record = {
-            "format": FORMAT,
-            "flow": run.job.flow,
-            "version": version,
-            "created": datetime.now(UTC),
-            "as_of": _find_as_of(run, results),
-            "job": run.job.model_dump(mode="json"),
-            "data_fingerprint": _fingerprint(tables),
-            "columns": {name: table.others for name, table in tables.tables.items()},
-            "headline": results.text("headline"),
-            "metrics": results.merged("metrics"),
-        }
-        write_json(partial / "version.json", record)
-        write_json(partial / "watched.json", profile_inputs(results))
-        seal(partial)
-        partial.rename(versions.folder / version)
-    return version
+    for area in ("model", "people"):
+        (draft / area).mkdir(parents=True, exist_ok=True)
+        for file in results.files(area):
+            shutil.copyfile(file, draft / area / file.name)
+    record = {
+        "format": FORMAT,
+        "flow": run.job.flow,
+        "version": draft.name,
+        "created": datetime.now(UTC),
+        "as_of": _find_as_of(run, results),
+        "job": run.job.model_dump(mode="json"),
+        "data_fingerprint": _fingerprint(tables),
+        "columns": {name: table.others for name, table in tables.tables.items()},
+        "headline": results.text("headline"),
+        "metrics": results.merged("metrics"),
+    }
+    write_json(draft / "version.json", record)
+    write_json(draft / "watched.json", profile_inputs(results))
+    seal(draft)
+    return draft.name
 
 
 @node
@@ -102,6 +98,7 @@ def publish(
     metrics = about | results.merged("metrics")
     notices = {name: results.listed(name) for name in ("alerts", "findings")}
     record = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal, "job": run.job}
+    record |= {"trial": run.is_trial, "row_files": list(outputs)}
     types = outputs[scores].collect_schema() if scores else {}
     record["score_types"] = {name: str(dtype.base_type()) for name, dtype in types.items()}
     with scratch(folder.parent) as partial:
@@ -115,20 +112,23 @@ def publish(
         for file in results.files("out"):
             if file.suffix == ".json":
                 shutil.copyfile(file, partial / file.stem)
+        if out:
+            export_run(run, partial, out, outputs)
         partial.rename(folder)
-    _hand_over(run, folder, out, outputs)
+    if run.kind != "evaluate":
+        _move_links(run, folder, out)
     shown, headline = out or folder, results.text("headline")
     scored = shown / scores if scores else None
     return RunResult(shown, version, about["as_of"], headline, notices["alerts"], metrics, scored)
 
 
 @node
-def send_scores(run: Run, results: Results, version: str | None) -> None:
+def send_scores(run: Run, results: Results, version: str | None, takes_over: bool) -> None:
     """Write the scores to the job's PostgreSQL table, if they are those of the model in use."""
     destination, about = run.job.output.postgres, _describe_run(run, results, version)
     if not destination or (scores := _stamp_scores(results, about)) is None:
         return
-    if version and version != Versions(run.job.name).promoted():
+    if not takes_over and version != Versions(run.job.name).promoted():
         announce(f"The table {destination.table} was left as it is: {version} is not in use.")
         return
     scores = reveal_ids(run, scores)[0] if destination.reveal else scores
@@ -174,13 +174,14 @@ def _stamp_scores(results: Results, about: dict[str, Any]) -> pl.LazyFrame | Non
     )
 
 
-def _hand_over(run: Run, folder: Path, out: Path | None, outputs: dict[str, pl.LazyFrame]) -> None:
-    """Fill `out` and move `latest`, one run at a time. Folders named by date have their own."""
-    with lock_output(run.job.name):
-        if out:
-            export_run(run, folder, out, outputs)
-        if run.kind != "evaluate":
-            move_latest(folder)
-        if out and run.out and "{date}" in run.out.name:
-            with suppress(OSError):  # a shared drive may take no links
-                move_latest(out)
+def _move_links(run: Run, folder: Path, out: Path | None) -> None:
+    """Move `latest` in the workspace, and beside an `out` that is named by its date."""
+    if run.is_trial:
+        table = run.job.output.postgres
+        left = f"`latest` and the table {table.table} were" if table else "`latest` was"
+        announce(f"This is a trial run, on other inputs than the job's, so {left} left alone.")
+        return
+    move_latest(folder)
+    if out and run.out and "{date}" in run.out.name:
+        with suppress(OSError):  # a shared drive may take no links
+            move_latest(out)

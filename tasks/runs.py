@@ -13,9 +13,11 @@ from wayfolk.storage.ledger import open_ledger
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
+from wayfolk.tasks.people import spell_positive
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 AnyJob_co = TypeVar("AnyJob_co", bound=Job, covariant=True)
+Kind = Literal["run", "score", "evaluate"]
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,10 @@ class Run(Generic[AnyJob_co]):
     reveal: bool = field(default=False, compare=False)
     version: Stored | None = None  # the model version that scores; None in training
     due: datetime | None = field(default=None, compare=False)  # when a schedule started it
-    kind: Literal["run", "score", "evaluate"] = field(default="run", compare=False)
+    kind: Kind = field(default="run", compare=False)
+    is_trial: bool = field(default=False, compare=False)
+    # Those of training and of scoring alike. None may be lost to the output.
+    input_paths: tuple[Path, ...] = field(default=(), compare=False)
 
     @property
     def day(self) -> date:
@@ -81,7 +86,8 @@ def open_run(
     _note_spelling(job)
     if due:
         as_of, out = as_of or scheduled_day(job, due), out and with_date(out)
-    return Run(job, as_of, out, reveal, due=due)
+    paths = job.input_paths
+    return Run(job, as_of, out, reveal, due=due, is_trial=job.is_trial, input_paths=paths)
 
 
 def check_out(out: Path | None, reveal: bool) -> None:
@@ -103,10 +109,28 @@ def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
     versions = Versions(run.job.name)
     version = versions.find(version)
     record, stored = versions.record(version), Stored(versions.verify(version))
-    given = run.job.model_dump(include=set(run.job.scoring_keys))
+    _refuse_other_outcome(run, version, type(run.job).model_validate(record["job"]))
+    reading = run.job.for_scoring() if run.kind == "score" else run.job
+    given = reading.model_dump(include=set(run.job.scoring_keys))
     job = type(run.job).model_validate(record["job"] | given)
     _note_spelling(job)
     return replace(run, job=job, version=stored, kind="score")
+
+
+def _refuse_other_outcome(run: Run, version: str, trained: Job) -> None:
+    """A run that trains means its defaults too. One that scores means only what it names."""
+    wanted = run.job.named_outcome() if run.kind == "score" else run.job.outcome()
+    learnt = trained.outcome()
+    for key in (key for key in wanted if key in learnt):
+        ours, its = wanted[key], learnt[key]
+        if key == "positive":
+            ours, its = spell_positive(ours), spell_positive(its)
+        if ours != its:
+            raise InputError(
+                f"Model {run.job.name} {version} predicts something else: its `{key}` is {its!r}, "
+                f"and this job's is {ours!r}. Give each outcome its own `name`, or use a version "
+                "that this job trained (--model, or `wayfolk models promote`)."
+            )
 
 
 def _note_spelling(job: Job) -> None:

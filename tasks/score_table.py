@@ -16,14 +16,15 @@ BATCH_ROWS = 100_000
 
 
 def write_scores(destination: ScoreTable, scores: pl.LazyFrame, as_of: date) -> None:
-    """Replace the rows of one date, in one transaction: a reader sees the old or the new."""
+    """Replace our rows of one date, in one transaction: a reader sees the old or the new."""
     with transaction(destination) as cursor:
         from psycopg.sql import SQL, Identifier
 
         table, schema = Identifier(*destination.table.split(".")), scores.collect_schema()
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [destination.table])
         _fit_table(cursor, table, schema)
-        cursor.execute(SQL("DELETE FROM {} WHERE as_of = %s").format(table), [as_of])
+        ours = SQL("DELETE FROM {} WHERE as_of = %s AND model_version::text ~ '^v[0-9]+$'")
+        cursor.execute(ours.format(table), [as_of])
         names = SQL(", ").join(map(Identifier, schema))
         with cursor.copy(SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(table, names)) as copy:
             for rows in scores.collect_batches(chunk_size=BATCH_ROWS):

@@ -1,6 +1,7 @@
 """Prefect flows that turn an operator's or a carrier's raw records into predictions."""
 
 import os
+import re
 from importlib import import_module
 from typing import Any
 
@@ -10,7 +11,14 @@ os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS", "false")
 
-# So do these libraries, whose own pools would otherwise take every core.
+# No proxy gets a request to this machine, which carries the server's password. Children inherit it.
+_direct = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+if _direct != "*":
+    _hosts = [*filter(None, _direct.split(",")), "localhost", "127.0.0.1", "::1"]
+    _hosts += re.findall(r"//(127\.[\d.]+|0\.0\.0\.0)[:/]", os.environ.get("PREFECT_API_URL", ""))
+    os.environ.update(dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(dict.fromkeys(_hosts))))
+
+# These libraries' own pools would otherwise take every core.
 if _workers := os.environ.get("WAYFOLK_WORKERS"):
     for _name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(_name, _workers)

@@ -11,6 +11,7 @@ from cyclopts import App, CycloptsError
 from wayfolk.commands import checking, erasing, examples, models, running, serving
 from wayfolk.commands.console import start_console
 from wayfolk.errors import WayfolkError
+from wayfolk.storage.workspace import workspace
 from wayfolk.tasks.scrubbing import scrubbed
 
 app = App(
@@ -41,6 +42,8 @@ def main(arguments: list[str] | None = None) -> int:
     try:
         command, bound, _ = app.parse_args(arguments, exit_on_error=False, print_error=True)
         with start_console(), scrubbed("wayfolk"):
+            if command in COMMANDS:
+                workspace()  # refuses a folder that is not ours
             command(*bound.args, **bound.kwargs)
     except CycloptsError:
         return 2

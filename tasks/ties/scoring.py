@@ -105,7 +105,8 @@ def recall_families(name: str) -> list[Stored]:
     in_use = [
         run
         for run in runs
-        if run.record["kind"] == "score" or run.record["model_version"] == versions.promoted()
+        if not run.record.get("trial")
+        and (run.record["kind"] == "score" or run.record["model_version"] == versions.promoted())
     ]
     scored = [read_past_scores.fn(run) for run in dict.fromkeys(in_use[-1:] + runs[-1:])]
     scored = [one for one in scored if one.has("scores")]

@@ -112,7 +112,7 @@ def test_failing_at_each_stage_and_then_succeeding_leaves_no_mark(
     EventsWorker.drain_all()
 
     prefect_home = get_current_settings().home
-    assert "Its text is withheld" in "".join(map(decode, prefect_home.glob("prefect.db*")))
+    assert "Its text is withheld" in "".join(map(decode, prefect_home.rglob("prefect.db*")))
     assert not search([fresh_workspace, tmp_path / "out", temporary, prefect_home], numbers)
     assert not find_marks(" ".join([*errors, caplog.text, *capfd.readouterr()]), numbers)
     leaks = search([tmp_path / "revealed"], numbers)

@@ -49,7 +49,7 @@ def calls_by_person(result):
 
 def test_a_run_writes_its_four_files_with_the_date_and_version_on_every_row(make_job, tmp_path):
     result = toy_flow.toy(make_job(), as_of=date(2024, 2, 1), out=tmp_path / "out")
-    names = {file.name for file in result.folder.iterdir()}
+    names = {file.name for file in result.folder.glob("[!.]*")}
     assert names == {"scores.csv", "report.html", "metrics.json", "quality.json"}
     scores = pl.read_csv(result.scores)
     assert set(scores["person_id"]) == {pseudonym(f"p{k:03}") for k in range(60)}

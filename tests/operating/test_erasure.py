@@ -36,7 +36,7 @@ def test_after_forget_only_the_list_holds_them_and_later_runs_equal_fresh_ones(
     job = make_job(tmp_path, map(day, [1, 2]))
     toy(job, day(2), tmp_path / "out", reveal=True)
     first = score(job, day(2), fresh_workspace / "copy")
-    (fresh_workspace / "tables/.partial-killed").write_text(pseudonym("p007"))
+    (fresh_workspace / f"tables/.partial-{0:032}").write_text(pseudonym("p007"))
     gone = [pseudonym(person) for person in ("p007", "p060")]  # P060 is only ever called
     assert len(find_pseudonyms(fresh_workspace, gone)) > 8
 
@@ -123,7 +123,8 @@ def test_retention_deletes_old_scores_and_keeps_their_report(tmp_path, wayfolk):
 
 def test_leftovers_and_long_unused_folders_go_but_not_under_a_run(tmp_path, fresh_workspace):
     toy(make_job(tmp_path, [day(1)]), day(1))
-    leftover, unused = fresh_workspace / "derived/.partial-1", next(fresh_workspace.glob("*/fit_*"))
+    leftover = fresh_workspace / f"derived/.partial-{0:032}"
+    unused = next(fresh_workspace.glob("*/fit_*"))
     leftover.mkdir()
     os.utime(unused, (0, time.time() - 15 * 86_400))
     with sharing():

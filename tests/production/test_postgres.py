@@ -4,12 +4,13 @@ from datetime import date
 
 import polars as pl
 import pytest
-from daily_job import count_calls, day, make_job
+from daily_job import count_calls, day, make_job, toy_at_the_prompt, write_people
 from pydantic import ValidationError
 from reading import pseudonym
 from searching import find_pseudonyms
 from toy_flow import score, toy
 
+from wayfolk import load_job
 from wayfolk.errors import InputError, PassingError
 from wayfolk.jobs.database import Query, ScoreTable
 from wayfolk.tasks.ingest import database as reading
@@ -112,9 +113,28 @@ def test_the_table_holds_each_date_once_and_never_an_experiment(database, databa
     assert held.fetchall() == [(day(1), "v1", 60, 90, 0), (day(2), "v1", 60, 180, 60)]
 
 
+def test_a_trial_leaves_the_table_alone_and_no_run_deletes_the_user_s_rows(
+    database, database_url, tmp_path
+):
+    database.execute("""CREATE TABLE scores (person_id text, as_of date);
+                        INSERT INTO scores VALUES ('mine', '2024-01-01')""")
+    table = {"url": database_url, "table": "scores"}
+    job = make_job(tmp_path, [day(1)], output={"postgres": table})
+    toy(job, day(1))
+    database.execute("INSERT INTO scores VALUES ('mine', '2024-01-01')")
+    database.execute("INSERT INTO scores (as_of, model_version) VALUES ('2024-01-01', 'by hand')")
+    score(job, day(1))
+    write_people(tmp_path / "one.csv", [7])
+    with toy_at_the_prompt():
+        trial = load_job(tmp_path / "job.toml", [f"inputs.people.path={tmp_path / 'one.csv'}"])
+    assert len(count_calls(score(trial, day(1)))) == 1
+    held = database.execute("SELECT model_version, count(*) FROM scores GROUP BY 1 ORDER BY 1")
+    assert held.fetchall() == [("by hand", 1), ("v1", 60), (None, 2)]
+
+
 def test_a_write_that_fails_half_way_leaves_the_old_scores(database, database_url):
     def write(scores):
-        rows = pl.LazyFrame({"score": scores, "as_of": date(2024, 1, 1)})
+        rows = pl.LazyFrame({"score": scores, "as_of": date(2024, 1, 1), "model_version": "v1"})
         write_scores(ScoreTable(url=database_url, table="scores"), rows, date(2024, 1, 1))
 
     write([0.25, None])

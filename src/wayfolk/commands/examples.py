@@ -25,8 +25,8 @@ def example(
     """Write realistic raw files and DIR/job.toml, to edit and run."""
     from wayfolk.examples.writing import write_job
 
-    if (folder / "job.toml").exists():
-        raise InputError(f"{folder} already has a job.toml. Choose another folder, or remove it.")
+    if any(folder.glob("[!.]*")):
+        raise InputError(f"{folder} holds files, which might be replaced. Choose a new folder.")
     sizes = {name: size for name, size in {"people": people, "days": days}.items() if size}
     job = write_job(flow, folder, seed=seed, **sizes)
     print(f"Wrote {job}. Try:  wayfolk check {job}  and then:  wayfolk run {job}")

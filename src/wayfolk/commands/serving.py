@@ -29,14 +29,15 @@ def serve(
 
     from wayfolk.deployments.hosting import PASSWORD, hosting, password_file
     from wayfolk.deployments.serve import build_deployments, register, run_until_stopped
+    from wayfolk.deployments.server import named_server
     from wayfolk.jobs.loading import load_job
 
     loaded = [load_job(path) for path in jobs or map(_write_example, FLOWS)]
-    deployments, settings = build_deployments(loaded), get_current_settings()
-    with nullcontext(settings.ui_url) if settings.api.url else hosting(port) as address:
+    deployments, is_joining = build_deployments(loaded), named_server()
+    with nullcontext(get_current_settings().ui_url) if is_joining else hosting(port) as address:
         runner = register(loaded, deployments)
         print(*map(_describe, deployments), sep="\n")
-        if not settings.api.url:
+        if not is_joining:
             print(f"Password: in {PASSWORD if os.environ.get(PASSWORD) else password_file()}")
         print(f"Open {address} to start a run. Ctrl-C stops.", flush=True)
         run_until_stopped(runner)

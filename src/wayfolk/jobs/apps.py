@@ -1,7 +1,7 @@
 """What the jobs of the `demographics` and `cotraining` flows share."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
@@ -54,6 +54,11 @@ class AppsJob(Job):
             "usage": Schema(session, is_log=True),
             "apps": Schema({"app_id": Column("key"), "category": Column("keys", nullable=True)}),
         }
+
+    def outcome(self) -> dict[str, Any]:
+        columns = {f"columns.{one}": self.inputs.people.name_column(one) for one in self.targets}
+        bands = {fold_header(target): starts for target, starts in self.bands.items()}
+        return {"targets": sorted(map(fold_header, self.targets)), "bands": bands} | columns
 
     @model_validator(mode="after")
     def _check_the_targets(self) -> Self:

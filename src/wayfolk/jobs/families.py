@@ -1,6 +1,6 @@
 """The job of the `families` flow."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -57,6 +57,8 @@ class FamiliesInputs(Inputs):
 class FamiliesJob(Job):
     """Which passengers are one family."""
 
+    further_output = dict.fromkeys(("run", "score"), ("ties.parquet", "to_label.csv"))
+
     flow: Literal["families"] = "families"
     """The flow that this job is for."""
     inputs: FamiliesInputs
@@ -71,6 +73,17 @@ class FamiliesJob(Job):
     """Betweenness counts paths of at most this many ties."""
     max_parties: int = Field(100, ge=2)
     """An id that travels with more separate parties is a placeholder, and is tied to nobody."""
+
+    def outcome(self) -> dict[str, Any]:
+        if not (labels := self.inputs.labels):
+            return {}  # weak rules stand in for whatever labels come later
+        columns = {f"columns.{one}": labels.name_column(one) for one in ("label", "family_id")}
+        return columns | {"positive": self.positive}
+
+    def named_outcome(self) -> dict[str, Any]:
+        """A job that names its label means the evident yes, unless it says otherwise."""
+        named = super().named_outcome()
+        return named | {"positive": self.positive} if "columns.label" in named else named
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         ends = {"person_a": PERSON, "person_b": PERSON}

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validato
 
 from wayfolk.jobs.database import Query
 from wayfolk.jobs.settings import Settings
+from wayfolk.schemas import fold_header
 
 
 def _make_absolute(path: Path, info: ValidationInfo) -> Path:
@@ -51,6 +52,11 @@ class Input(Settings):
         """The headers or positions that one of our columns is mapped to."""
         headers = self.columns[ours]
         return headers if isinstance(headers, list) else [headers]
+
+    def name_column(self, ours: str) -> str:
+        """Your name for one of our columns, in the form in which headers are compared."""
+        headers = self.headers_of(ours) if ours in self.columns else [ours]
+        return ", ".join(fold_header(str(header)) for header in headers)
 
     @model_validator(mode="after")
     def _take_one_source(self) -> Self:

@@ -1,9 +1,17 @@
 """What the jobs of all flows have in common."""
 
+from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
-from pydantic import Field, NonNegativeInt, PositiveInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
 
 from wayfolk.jobs.database import ScoreTable
 from wayfolk.jobs.inputs import Input, Inputs
@@ -36,6 +44,9 @@ class Job(Settings):
         {"inputs", "score", "output", "schedule", "timezone", "region", "max_rejected"}
         | {"retention_days"}
     )
+    # What a training run and a scoring run write, besides the report and the scores.
+    further_output: ClassVar[dict[str, tuple[str, ...]]] = {}
+    _is_trial: bool = PrivateAttr(False)
 
     flow: str
     """The flow that this job is for."""
@@ -70,6 +81,32 @@ class Job(Settings):
     def has_model(self) -> bool:
         """Whether a run trains one."""
         return True
+
+    @property
+    def is_trial(self) -> bool:
+        """Whether an input that the job's file names was overridden."""
+        return self._is_trial
+
+    @property
+    def input_paths(self) -> tuple[Path, ...]:
+        """Every file, folder and glob that training or scoring reads."""
+        sources = [*dict(self.inputs).values(), *self.score.inputs.values()]
+        return tuple(source.path for source in sources if source and source.path)
+
+    def as_trial(self) -> Self:
+        trial = self.model_copy()
+        trial._is_trial = True
+        return trial
+
+    def outcome(self) -> dict[str, Any]:
+        """What a model of this job predicts, by the keys that decide it."""
+        return {}
+
+    def named_outcome(self) -> dict[str, Any]:
+        """The part of `outcome` that the job spells out. A job that only scores may have none."""
+        mapped = {ours for source in self.inputs.given().values() for ours in source.columns}
+        named = self.model_fields_set | {f"columns.{ours}" for ours in mapped}
+        return {key: value for key, value in self.outcome().items() if key in named}
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         """The columns of each input. An input that is not listed is not read."""

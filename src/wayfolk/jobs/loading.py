@@ -1,7 +1,9 @@
 """Reading a job file."""
 
+import os
 import tomllib
 from collections.abc import Iterable
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -22,16 +24,31 @@ def load_job(path: str | Path, overrides: Iterable[str] = ()) -> Job:
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path.name}: not a TOML file in UTF-8: {error}") from None
     settings.setdefault("name", path.stem)
+    named, folder = deepcopy(settings), path.absolute().parent
     for override in overrides:
         _apply_override(settings, override)
     try:
-        return job_class(settings.get("flow")).model_validate(
-            settings, context={"folder": path.absolute().parent}
-        )
+        job = job_class(settings.get("flow")).model_validate(settings, context={"folder": folder})
     except ValidationError as error:
         raise InputError(f"{path.name}: {describe_faults(error)}") from None
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
+    return job.as_trial() if overrides_inputs(settings, named, folder) else job
+
+
+def overrides_inputs(given: dict[str, Any], named: dict[str, Any], folder: Path) -> bool:
+    """Whether the settings `given` change an input of those `named`. To add one is no change."""
+
+    def describe(settings: dict[str, Any], name: str) -> list[dict[str, Any]]:
+        sources = [inputs.get(name, {}) for inputs in _list_input_tables(settings)]
+        paths = (Path(str(source.get("path"))).expanduser() for source in sources)
+        return [
+            source | {"path": os.path.realpath(folder / path)}
+            for source, path in zip(sources, paths, strict=True)
+        ]
+
+    names = {name for inputs in _list_input_tables(named) for name in inputs}
+    return any(describe(given, name) != describe(named, name) for name in names)
 
 
 def describe_faults(error: ValidationError) -> str:
@@ -41,6 +58,10 @@ def describe_faults(error: ValidationError) -> str:
         + fault["msg"].removeprefix("Value error, ")
         for fault in error.errors()
     )
+
+
+def _list_input_tables(settings: dict[str, Any]) -> list[dict[str, Any]]:
+    return [settings.get("inputs", {}), settings.get("score", {}).get("inputs", {})]
 
 
 def _apply_override(settings: dict[str, Any], override: str) -> None:

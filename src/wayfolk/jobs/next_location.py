@@ -35,6 +35,7 @@ class NextLocationJob(StayRules, Job):
     """Where a person goes next."""
 
     scoring_keys: ClassVar[frozenset[str]] = Job.scoring_keys | {"steps"}
+    further_output = {"run": ("stays.parquet", "places.geojson")}
 
     flow: Literal["next-location"] = "next-location"
     """The flow that this job is for."""

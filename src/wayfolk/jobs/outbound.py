@@ -1,7 +1,7 @@
 """The job of the `outbound` flow."""
 
 from datetime import date, timedelta
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -138,6 +138,18 @@ class OutboundJob(StayRules, Job):
             columns = {"person_id": PERSON, **label, "time": Column("time", required=False)}
             schemas["labels"] = Schema(columns, one_of=(("label",), ("time",)), is_log=True)
         return schemas
+
+    def outcome(self) -> dict[str, Any]:
+        labels, source = self.inputs.labels, self.inputs.labels or self.inputs.people
+        has_trips = labels and "time" in labels.columns and "label" not in labels.columns
+        label = source.name_column("time" if has_trips else "label") if source else "label"
+        horizon = f"{self.horizon.days}d"
+        return {"columns.label": label, "positive": self.positive, "horizon": horizon}
+
+    def named_outcome(self) -> dict[str, Any]:
+        """A job that names its labels means the defaults for what it leaves out."""
+        named = super().named_outcome()
+        return self.outcome() if self.inputs.labels or "columns.label" in named else named
 
     def for_learning(self) -> Self:
         """This job without what does not shape a model, so that stored work outlives a change."""

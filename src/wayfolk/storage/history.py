@@ -1,5 +1,7 @@
 """The runs that the workspace remembers."""
 
+import hashlib
+import os
 import re
 import uuid
 from dataclasses import dataclass
@@ -14,6 +16,8 @@ from wayfolk.storage.workspace import read_record, workspace
 from wayfolk.storage.writing import replacing
 
 _STAMP = "%Y%m%dT%H%M%S"
+# Those of a run whose record does not list its own.
+_ROW_FILES = ("scores.csv", "scores.parquet", "stays.parquet", "ties.parquet", "to_label.csv")
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class PastRun:
     @property
     def row_files(self) -> list[Path]:
         """The output that has rows about people."""
-        return sorted(file for file in self.folder.iterdir() if file.suffix in (".csv", ".parquet"))
+        names = self.record.get("row_files", _ROW_FILES)
+        return sorted(file for file in self.folder.iterdir() if file.name in names)
 
 
 def name_run_folder(name: str, kind: str, as_of: date) -> Path:
@@ -49,23 +54,34 @@ def name_run_folder(name: str, kind: str, as_of: date) -> Path:
 
 def list_runs(name: str = "*") -> list[PastRun]:
     """The runs of one job or of all, in the order in which they ended."""
-    records = workspace().glob(f"runs/{name}/[0-9]*/run.json")
+    records = workspace().glob(f"runs/{name}/[0-9]*-*-????????T??????-*/run.json")
     runs = [PastRun(path.parent) for path in sorted(records, key=lambda path: path.stat().st_mtime)]
     return sorted(runs, key=lambda run: run.ended)
 
 
-def lock_output(name: str) -> FileLock:
-    """Held while a run moves `latest` or fills an `out` folder, which so gets one run's files."""
-    return FileLock(workspace() / "runs" / name / ".lock")
+def lock_folder(folder: Path) -> FileLock:
+    """Held while a run fills a folder, or moves the `latest` in it, whichever job it is of."""
+    return FileLock(workspace() / "runs" / ".locks" / hashlib.sha256(bytes(folder)).hexdigest())
 
 
 def move_latest(folder: Path) -> None:
-    """Point the `latest` beside a folder at it, unless it points at a later date."""
+    """Point the `latest` beside a folder at it, unless that is the user's or of a later date."""
     latest = folder.parent / "latest"
-    if not latest.exists() or (latest.is_symlink() and _day(latest.resolve()) <= _day(folder)):
-        with replacing(latest) as partial:
-            partial.symlink_to(folder.name, target_is_directory=True)
+    with lock_folder(folder.parent):
+        if not os.path.lexists(latest) or _gives_way(latest, folder):
+            with replacing(latest) as partial:
+                partial.symlink_to(folder.name, target_is_directory=True)
 
 
-def _day(folder: Path) -> list[str]:
-    return re.findall(r"\d{4}-\d\d-\d\d", folder.name)[:1]
+def _gives_way(latest: Path, folder: Path) -> bool:
+    """A link of ours is the bare, dated name of a folder of output, which may be gone."""
+    target = str(latest.readlink()) if latest.is_symlink() else ""
+    if "/" in target or not _day(target):
+        return False
+    return not latest.exists() or (
+        (latest / "metrics.json").exists() and _day(target) <= _day(folder.name)
+    )
+
+
+def _day(name: str) -> list[str]:
+    return re.findall(r"\d{4}-\d\d-\d\d", name)[:1]

@@ -3,7 +3,7 @@
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -13,10 +13,10 @@ import polars.selectors as columns
 from wayfolk.storage.history import list_runs
 from wayfolk.storage.ledger import Holdings, open_ledger
 from wayfolk.storage.locking import alone
-from wayfolk.storage.stored import Stored
+from wayfolk.storage.stored import Stored, list_stored
 from wayfolk.storage.tables import list_row_files
 from wayfolk.storage.workspace import workspace
-from wayfolk.storage.writing import read_json, scratch
+from wayfolk.storage.writing import PARTIAL, read_json, scratch
 
 UNUSED_DAYS = {"tables": 45, "derived": 14}  # both can be made again from the user's files
 
@@ -50,7 +50,7 @@ def clean_workspace(wait: bool = False) -> Counter[str]:
 def list_leftovers() -> list[Path]:
     """What killed runs were writing. Only while no run is at work are these all dead."""
     depths = ("", "*/", "models/*/", "models/*/*/people/", "runs/*/", "runs/*/*/")
-    return [path for depth in depths for path in workspace().glob(f"{depth}.partial-*")]
+    return [path for depth in depths for path in workspace().glob(depth + PARTIAL)]
 
 
 def delete(paths: Iterable[Path]) -> int:
@@ -76,7 +76,7 @@ def _find_first_day(table: Stored) -> date:
 
 def _list_unused(area: str, days: int) -> list[Path]:
     oldest = time.time() - timedelta(days).total_seconds()
-    return [folder for folder in workspace().glob(f"{area}/*") if folder.stat().st_mtime < oldest]
+    return [folder for folder in list_stored(area) if folder.stat().st_mtime < oldest]
 
 
 def _apply_retention() -> Counter[str]:
@@ -91,7 +91,22 @@ def _apply_retention() -> Counter[str]:
             deleted["tables"] += delete(tables / t for t, d in held.tables.items() if d < oldest)
             expired = [run for run in list_runs(name) if run.ended.date() < oldest]
             deleted["output files"] += delete(file for run in expired for file in run.row_files)
+        if limits := [held.retention_days for held in ledger.jobs.values() if held.retention_days]:
+            noted = {table for held in ledger.jobs.values() for table in held.tables}
+            deleted["tables"] += delete(_list_unclaimed(noted, min(limits)))
     return deleted
+
+
+def _list_unclaimed(noted: set[str], retention_days: int) -> Iterator[Path]:
+    """Expired tables of runs that ended before noting them. They may be any job's, and logs."""
+    oldest = date.today() - timedelta(retention_days)
+    for folder in list_stored("tables"):
+        if folder.name not in noted and (
+            date.fromtimestamp(folder.stat().st_mtime) < oldest
+            or not Stored(folder).is_intact()
+            or _find_first_day(Stored(folder)) < oldest
+        ):
+            yield folder
 
 
 def _list_orphans() -> list[Path]:
@@ -104,4 +119,4 @@ def _list_orphans() -> list[Path]:
         except (OSError, ValueError):
             return True
 
-    return [folder for folder in home.glob("derived/*") if is_orphan(folder)]
+    return [folder for folder in list_stored("derived") if is_orphan(folder)]

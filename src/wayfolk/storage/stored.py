@@ -17,11 +17,12 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from wayfolk.errors import WayfolkError
-from wayfolk.storage.checksums import checksum, is_intact, seal
+from wayfolk.storage.checksums import CHECKSUMS, checksum, is_intact, seal
 from wayfolk.storage.estimators import load_estimator, save_estimator
+from wayfolk.storage.interruption import stop_if_interrupted
 from wayfolk.storage.key import key_check
 from wayfolk.storage.workspace import open_workspace, workspace
-from wayfolk.storage.writing import read_json, scratch, write_json
+from wayfolk.storage.writing import HASH, read_json, scratch, write_json
 
 Parts = dict[str, Any]
 
@@ -103,6 +104,7 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
         made_from = sorted(os.path.relpath(source, workspace()) for source in sources)
         write_json(partial / "sources.json", made_from)
         build(partial)
+        stop_if_interrupted()
         if not (partial / "sources.json").exists():
             raise WayfolkError(f"{partial} was deleted while it was written. Run again.")
         seal(partial)
@@ -112,6 +114,15 @@ def store(area: str, name: str, inputs: Any, build: Callable[[Path], None]) -> S
             if not stored.folder.exists():  # otherwise another run stored the same thing first
                 raise
     return stored
+
+
+def list_stored(area: str) -> list[Path]:
+    """The folders that `store` made in `tables` or `derived`. All else there is the user's."""
+    return [
+        folder
+        for folder in sorted(workspace().glob(f"{area}/*-{HASH}"))
+        if (folder / "sources.json").exists() or (folder / CHECKSUMS).exists()
+    ]
 
 
 def digest(value: Any, sources: set[Path] | None = None) -> str:

@@ -1,6 +1,8 @@
 """Model versions, and which of them is in use."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from filelock import FileLock
 from wayfolk.errors import InputError
 from wayfolk.storage.checksums import is_intact
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
-from wayfolk.storage.writing import write_json
+from wayfolk.storage.writing import scratch, write_json
 
 
 @dataclass(frozen=True)
@@ -33,8 +35,14 @@ class Versions:
         names = [path.name for path in self.folder.glob("v*") if re.fullmatch(r"v\d+", path.name)]
         return sorted(names, key=_number)
 
-    def next(self) -> str:
-        return f"v{max(map(_number, self.all()), default=0) + 1}"
+    @contextmanager
+    def drafting(self) -> Iterator[Path]:
+        """A hidden folder with the next version's name. It is gone unless the block `add`s it."""
+        with self.lock(), scratch(self.folder) as partial:
+            yield partial / f"v{max(map(_number, self.all()), default=0) + 1}"
+
+    def add(self, draft: Path) -> None:
+        draft.rename(self.folder / draft.name)
 
     def promoted(self) -> str | None:
         """The version that scoring uses."""

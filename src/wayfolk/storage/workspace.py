@@ -12,18 +12,34 @@ server.json          where `wayfolk serve` listens, while it does
 
 import json
 import os
+import re
 from pathlib import Path
 
 from wayfolk.errors import InputError
 from wayfolk.storage.key import key_check, key_file
-from wayfolk.storage.writing import create_once, read_json
+from wayfolk.storage.writing import PARTIAL, create_once, read_json
 
 FORMAT = 1
 
+_MARKER = "workspace.json"
+# What a file system, a desktop or git leaves in a folder that its owner takes for empty.
+_LITTER = re.compile(
+    r"lost\+found|Thumbs\.db|desktop\.ini"
+    r"|\.(DS_Store|_.*|Trash.*|Spotlight.*|fseventsd|snapshots?|nfs\w+|(git)?keep|gitignore)"
+)
+
 
 def workspace() -> Path:
-    """`WAYFOLK_HOME`, by default `~/.wayfolk`."""
-    return Path(os.environ.get("WAYFOLK_HOME") or "~/.wayfolk").expanduser().resolve()
+    """`WAYFOLK_HOME`, by default `~/.wayfolk`. A folder that holds other files is refused."""
+    home = Path(os.environ.get("WAYFOLK_HOME") or "~/.wayfolk").expanduser().resolve()
+    marker = home / _MARKER
+    # A first run beside this one writes the marker before all else, so look for it again.
+    if not marker.exists() and _holds_files(home) and not marker.exists():
+        raise InputError(
+            f"{home} holds files and is not a Wayfolk workspace, so it was left as it is. "
+            "Point WAYFOLK_HOME at a new or empty folder."
+        )
+    return home
 
 
 def forgotten_file() -> Path:
@@ -49,7 +65,7 @@ def read_record(path: Path, what: str) -> dict:
 def open_workspace() -> Path:
     """Make the workspace on first use. Refuse one of a newer format or another key."""
     home = workspace()
-    marker = home / "workspace.json"
+    marker = home / _MARKER
     if not marker.exists():
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         create_once(marker, json.dumps({"format": FORMAT, "key_check": key_check()}))
@@ -59,3 +75,13 @@ def open_workspace() -> Path:
             f"or {key_file()}, or point WAYFOLK_HOME at a new folder."
         )
     return home
+
+
+def _holds_files(path: Path) -> bool:
+    if not path.is_dir():
+        return path.exists()
+    return any(
+        _holds_files(entry)
+        for entry in path.iterdir()
+        if not (_LITTER.fullmatch(entry.name) or entry.match(PARTIAL))
+    )

@@ -12,6 +12,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+HASH = "[0-9a-f]" * 32  # as a glob
+PARTIAL = f".partial-{HASH}"  # the names that `scratch` gives
+
 
 @contextmanager
 def scratch(folder: Path) -> Iterator[Path]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from threadpoolctl import threadpool_limits
 
 from wayfolk.jobs.apps import AppsJob
+from wayfolk.migrations.models import match_training_rows
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps.features import describe_people
@@ -62,7 +63,7 @@ def score_everyone(
 def score_inputs(run: Run[AppsJob], tables: Tables) -> list[Stored]:
     """Score everyone who is in any input with a stored model."""
     features = build_features(run, tables)
-    scores = score_everyone(features, [run.model])
+    scores = score_everyone(features, [match_training_rows(run, tables, features.shards)])
     return [summarise_scores(scores, run.model), features.filters, scores]
 
 

@@ -41,5 +41,7 @@ def draw_up_campaign(
 ) -> Stored:
     """Score each shard, then rank everyone and give reasons."""
     scored, job = each(score_people, features.shards, model), run.job
-    people = tables.only("people")
-    return list_campaign(scored, features.shards, plan, model, people, job.output, job.threshold)
+    people, revealed = tables.only("people"), run.list_revealed_columns(tables)
+    return list_campaign(
+        scored, features.shards, plan, model, people, job.output, job.threshold, revealed
+    )

@@ -3,6 +3,7 @@
 from wayfolk.flows.campaign import build_features, draw_up_campaign, survey_people
 from wayfolk.flows.wiring import Run, Stored, Tables, scoring_flow, training_flow
 from wayfolk.jobs.outbound import OutboundJob
+from wayfolk.migrations.models import match_training_rows
 from wayfolk.tasks.propensity import outcomes
 from wayfolk.tasks.propensity.accuracy import evaluate, explain_model
 from wayfolk.tasks.propensity.planning import plan_scoring, plan_training
@@ -34,7 +35,8 @@ def score(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
     """Score people with a stored model, and rank them."""
     plan = plan_scoring(survey_people(tables), tables, run.job.for_learning(), run.as_of, run.model)
     features = build_features(run, tables, plan)
-    campaign = draw_up_campaign(run, tables, plan, features, run.model)
+    model = match_training_rows(run, tables, features.shards)
+    campaign = draw_up_campaign(run, tables, plan, features, model)
     return [summarise_scores(campaign), plan, *features.places, campaign]
 
 

@@ -18,6 +18,7 @@ from wayfolk.deployments.embedded import call_on_server
 from wayfolk.flows.runner import task_runner
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import overrides_inputs
+from wayfolk.migrations.models import is_old, withhold_text
 from wayfolk.registry import wiring
 from wayfolk.storage.history import PastRun
 from wayfolk.storage.interruption import noting_signals
@@ -29,6 +30,12 @@ from wayfolk.storage.versions import Versions
 from wayfolk.tasks.artifacts import show_progress, show_results
 from wayfolk.tasks.days import check_day_sizes, list_dated, wait_for_files
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.spellings import (
+    Sources,
+    find_shared_text,
+    select_with_text,
+    with_spellings,
+)
 from wayfolk.tasks.drift import measure_drift
 from wayfolk.tasks.inputs import desensitize, gather_tables, ingest, list_files
 from wayfolk.tasks.node import each, stop_if_cancelled
@@ -69,7 +76,7 @@ def training_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
             promote: Promote = False,
         ) -> RunResult:
             run = start_run(job, as_of, out, reveal)
-            tables = read_inputs(run)
+            run, tables = read_inputs(run)
             stored = wire(run, tables)
             if run.due and not promote:
                 stored = hold_rematch(run, tables, stored, wiring(job.flow, "rematch"))
@@ -96,11 +103,12 @@ def scoring_flow(job_class: type[AnyJob]) -> Wrapper[AnyJob]:
             model: Model = None,
             reveal: Reveal = False,
         ) -> RunResult:
-            run = with_model(start_run(job, as_of, out, reveal, "score"), model)
-            tables = read_inputs(run)
+            run, tables = read_inputs(
+                with_model(start_run(job, as_of, out, reveal, "score"), model)
+            )
             scored = wire(run, tables)
             results = Results([*scored, measure_drift(Results(scored), run.model)])
-            return _publish_run(run, tables, results, run.model.folder.name)
+            return _publish_run(run, tables, results, run.model.value("version")["version"])
 
         return flow("score")(_name(score, "score", wire, job_class))
 
@@ -113,7 +121,7 @@ def evaluation_flow(hindsight: Hindsight[AnyJob]) -> Flow[..., RunResult]:
     def evaluate(job: Job, past: PastRun, until: AsOf = None, out: Out = None) -> RunResult:
         """Set a past run's scores against the outcomes that the job's inputs now hold."""
         now: Any = start_run(job, until, out, False, "evaluate")
-        tables, scores = read_inputs(now), read_past_scores(past)
+        (_, tables), scores = read_inputs(now), read_past_scores(past)
         run = replace(now, as_of=past.as_of)
         judged = Results([hindsight(run, tables, scores), name_past_run(past)])
         return _publish_run(run, tables, judged, past.record["model_version"])
@@ -161,7 +169,7 @@ def start_run(
     return run
 
 
-def read_inputs(run: Run) -> Tables:
+def read_inputs(run: Run[AnyJob]) -> tuple[Run[AnyJob], Tables]:
     """Ingest and desensitize every file of the job, the opt-outs first."""
     rules, is_dated = Rules.of(run.job), bool(list_dated(run))
     note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
@@ -177,8 +185,13 @@ def read_inputs(run: Run) -> Tables:
     tables = gather_tables(run, lists + others, parts)
     if is_dated:
         check_day_sizes(run, tables)
+    sources = Sources(rules, list(zip(parts, lists + others, strict=True)))
+    if run.version and is_old(run.version):
+        run = replace(run, version=withhold_text(run.version, tables, sources))
+    with_text = select_with_text(tables, sources)
+    spellings = run.version or find_shared_text(with_text, sources, run.job.allow_sensitive)
     show_progress(30, "Training" if run.kind == "run" else "Scoring")
-    return tables
+    return run, with_spellings(tables, sources, spellings)
 
 
 def _tell_trial(job: AnyJob, out: Path | None, deployment: UUID) -> tuple[AnyJob, Path | None]:

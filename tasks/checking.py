@@ -11,6 +11,8 @@ from wayfolk.jobs.job import Job
 from wayfolk.storage.tables import spell_content
 from wayfolk.tasks import quality
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.exclusions import Exclusions
+from wayfolk.tasks.desensitize.ids import refuse_merged_ids
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.plan import Plan, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
@@ -19,11 +21,12 @@ from wayfolk.tasks.runs import default_day
 
 def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     """Lines for each input. An input that would stop a run raises its error after its lines."""
-    excluded = pl.Series([], dtype=pl.String)
+    lists: list[pl.DataFrame] = []
+    everything, variants = [], defaultdict(list)
     requests = list_requests(job, as_of or default_day(job))
     keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
     for name, group in groupby(requests, lambda request: request.name):
-        files, spans = [], []
+        files, spans, excluded = [], [], Exclusions.read(lists)
         for request in group:
             reader = RowReader(request, plan_file(request), Rules.of(job), excluded)
             for rows in reader:
@@ -33,13 +36,17 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
                     if request.schema.columns[ours].kind == "key":
                         keys[name, ours].append(rows[ours].value_counts())
                 if name == "opt_out":
-                    excluded = pl.concat([excluded, rows["person_id"]])
+                    lists.append(rows)
+            variants[name] += [frame.lazy() for frame in reader.tally.variants]
             files.append(quality.FileRead(request, reader.plan, reader.tally.as_facts()))
         assessed = quality.assess_input(files)
         yield f"{name}: {quality.name_files(files)}"
         described = _describe_input(quality.drop_repeats(files) or files, assessed, spans)
         yield from (f"  {line}" for line in described)
         quality.refuse_unusable(job, files, assessed)
+        everything += files
+    refuse_merged_ids(variants)
+    yield from quality.check_opt_outs(everything, Exclusions.read(lists).opted_out)
     yield from _describe_unknown_keys(job, keys)
     yield "The inputs can be read."
 

@@ -9,6 +9,7 @@ from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
 from wayfolk.schemas import ID_LIST, Schema
 from wayfolk.storage.locking import stepping_aside
+from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.ingest.sources import fill_date, find_day, find_days
 from wayfolk.tasks.node import announce, node
@@ -74,10 +75,11 @@ def check_day_sizes(run: Run, tables: Tables) -> None:
         for day in sorted(sizes.keys() & checked):
             usual = _find_usual_size(sizes, day)
             if usual >= MIN_USUAL[unit] and sizes[day] < schedule.min_day_share * usual:
-                is_repeat = days[day][0].name in tables.quality[name]["repeated_files"]
+                file = mask_ids(days[day][0].name)
+                is_repeat = file in tables.quality[name]["repeated_files"]
                 held = "only another file's rows" if is_repeat else f"{sizes[day]:,} {unit}"
                 raise InputError(
-                    f"{days[day][0].name}: the day {day} of the input '{name}' has {held}, far "
+                    f"{file}: the day {day} of the input '{name}' has {held}, far "
                     f"smaller than the {usual:,.0f} {unit} of the days before. "
                     f"Replace it with the whole file.{_advise_skipping([day])}"
                 )

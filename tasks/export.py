@@ -1,18 +1,22 @@
 """Writing tables for the user, with real ids only where they were asked for."""
 
+import functools
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as columns
 
 from wayfolk.schemas import ID_COLUMNS
+from wayfolk.storage.masking import column_key
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
-from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.inputs import ingest
 from wayfolk.tasks.out_folder import REVEALED, filling
+from wayfolk.tasks.people import take_latest
 from wayfolk.tasks.runs import Run
 
 _NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
@@ -62,6 +66,7 @@ def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
     people = columns.by_name(ID_COLUMNS, require_all=False)
     named = [column for rows in tables for column in rows.select(people).collect()]
     ids = _read_spellings(run, pl.concat(named).unique()) if named else _NO_IDS
+    tables = tuple(map(functools.partial(_reveal_kept_columns, run), tables))
     return [rows.with_columns(people.replace(ids["pseudonym"], ids["id"])) for rows in tables]
 
 
@@ -72,13 +77,42 @@ def _as_text(cell: pl.Expr) -> pl.Expr:
     return pl.when(cell.str.contains(_HARMLESS)).then(cell).otherwise(quoted)
 
 
+def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
+    """Fill in the columns of `output.keep` from the file, rare and identifying values included."""
+    names = {column_key(name): name for name in run.job.output.kept_columns}
+    held = scores.collect_schema()
+    batches = []
+    for request in list_requests(run.job, run.day, run.trained_on) if names else ():
+        if request.name == "people":
+            plan = ingest.fn(request).plan
+            wanted = {
+                h: plan.layout.position_of(h)
+                for h in [*plan.others, *plan.dropped]
+                if column_key(h) in names
+            }
+            plan = replace(plan, others=wanted)
+            batches += RowReader(request, plan, Rules.of(run.job), with_raw_text=True)
+    if not batches:
+        return scores
+    rows, kept = pl.concat(batches, how="diagonal"), {}
+    for key, name in names.items():
+        if f"other:{key}" in rows:
+            plain, written = pl.col(f"other:{key}{PLAIN}"), pl.col(f"other:{key}{WRITTEN}")
+            is_number = plain.cast(pl.Float64, strict=False).is_not_null()
+            shown = f"people_{name}" if f"people_{name}" in held else name
+            kept[shown] = pl.when(is_number).then(plain).otherwise(written)
+    latest = take_latest(rows.lazy(), kept)
+    return scores.update(latest, on="person_id", include_nulls=True, maintain_order="left")
+
+
 def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
     """Each pseudonym's first spelling. Logs are read last, and only while someone is missing."""
     requests = list_requests(run.job, run.day, run.trained_on)
     found = [_NO_IDS]
     for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
         reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
-        for ids in reader.spellings():
+        for read in reader.read_ids():
+            ids = pl.DataFrame({"pseudonym": read.pseudonyms, "id": read.shown})
             ids = ids.filter(pl.col("pseudonym").is_in(wanted.implode()))
             found.append(ids.unique("pseudonym", keep="first"))
             wanted = wanted.filter(~wanted.is_in(ids["pseudonym"].implode()))

@@ -1,6 +1,6 @@
 """Erasing people from the workspace, and keeping them out of later runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
@@ -13,12 +13,14 @@ from wayfolk.storage.erasure import Eraser
 from wayfolk.storage.history import PastRun, list_runs
 from wayfolk.storage.ledger import Spelling, open_ledger
 from wayfolk.storage.locking import alone
+from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.retention import delete, list_leftovers
-from wayfolk.storage.stored import Stored
-from wayfolk.storage.tables import hash_rows, list_row_files, spell_content
-from wayfolk.storage.workspace import forgotten_file, workspace
-from wayfolk.storage.writing import replacing, write_json
+from wayfolk.storage.workspace import FORMAT, forgotten_file, workspace
+from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.exclusions import ERASED, read_erased
+from wayfolk.tasks.desensitize.ids import Ids
+from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.plan import Request, plan_file
 
@@ -34,118 +36,131 @@ class Erasure:
     outside: list[str]  # folders and PostgreSQL tables that were given their rows
 
 
-def forget_people(file: Path, column: str | None = None) -> Erasure:
+def forget_people(file: Path, columns: list[str] | None = None) -> Erasure:
     """Remove everyone in the file from tables, derived folders, model versions and run output."""
     with alone():
         with open_ledger() as ledger:
-            ledger.forgotten_as = ledger.spellings or [(None, False)]
-            people = _read_people(file, column, ledger.forgotten_as)
-            known = _keep_out(people["pseudonym"])
-        home, eraser = workspace(), Eraser(people["pseudonym"])
+            spellings, ledger.format = ledger.spellings or [(None, False)], FORMAT
+            ids = _read_list(file, columns or [])
         delete(list_leftovers())
-        # What was derived from a table is named after it, and would be taken for up to date.
-        derived = [one for one in home.glob("derived/*") if not one.name.startswith("plan-")]
-        tables = [one for one in home.glob("tables/*") if eraser.find(one.glob("*.parquet"))]
-        if tables or any(eraser.find(one.rglob("*.parquet")) for one in derived):
-            delete(derived)
-        for table in tables:
-            _erase_table(Stored(table), eraser)
-        versions = [one for one in sorted(home.glob("models/*/v*")) if _erase_version(one, eraser)]
+        home, runs = workspace(), list_runs()
+        cached = [one for area in ("tables", "derived") for one in home.glob(f"{area}/*")]
+        versions = sorted(home.glob("models/*/v*"))
+        files = {one: list(one.rglob("*.parquet")) for one in cached + versions}
+        files |= {run.folder: _list_row_files(run) for run in runs}
+
+        people = pl.concat(_spell(ids, spelling) for spelling in spellings)
+        search = Eraser(people["person_id"])
+        search.find(file for held in files.values() for file in held)
+        before = read_erased()["person_id"]
+        people = _settle_lookalikes(people, search.found, before)
+        is_any_exact = any(case_sensitive for _, case_sensitive in spellings)
+        _keep_out(people if is_any_exact else people.with_columns(letter_case=pl.lit("any")))
+
+        eraser = Eraser(people["person_id"])
+        is_matched = pl.col("person_id").is_in(search.found.implode())
+        is_known = pl.col("person_id").is_in(before.implode())
+        # The cache may hold someone under a spelling that only a new reading would recognise.
+        if _count(people, is_matched) or _count(people, is_known) < _count(people):
+            delete(cached)
+        trained = [one for one in versions if _erase_version(one, eraser)]
         # A run whose rows have expired here may have left them elsewhere.
-        runs = [run for run in list_runs() if _erase_run(run, eraser) or not run.row_files]
-
-    def count(pseudonyms: pl.Series) -> int:
-        return people.filter(pl.col("pseudonym").is_in(pseudonyms.implode()))["person"].n_unique()
-
+        runs = [run for run in runs if eraser.erase(files[run.folder]) or not run.row_files]
     return Erasure(
-        listed=people["person"].n_unique(),
-        matched=count(eraser.found),
-        known=count(known),
-        versions=[f"{one.parent.name} {one.name}" for one in versions],
+        listed=_count(people),
+        matched=_count(people, is_matched),
+        known=_count(people, is_known),
+        versions=[f"{one.parent.name} {one.name}" for one in trained],
         outside=list(dict.fromkeys(place for run in runs for place in _list_outside(run))),
     )
 
 
-def _read_people(file: Path, column: str | None, spellings: list[Spelling]) -> pl.DataFrame:
-    """Each `person` of the list, with a `pseudonym` for each way in which a job spells ids."""
+def _read_list(file: Path, columns: list[str]) -> Ids:
+    """The distinct ids of the list, without its header."""
     if not file.is_file():
-        raise InputError(f"{file}: no such file. Give a file with one id a line.")
-    source = Input(path=file, columns={"person_id": column} if column else {})
+        raise InputError(f"{mask_ids(str(file))}: no such file. Give a file with one id a line.")
+    source = Input.model_validate(
+        {"path": file, "columns": {"person_id": columns} if columns else {}}
+    )
     request = Request("forget", file, source, ID_LIST)
     try:
-        plan = plan_file(request)
+        reader = RowReader(request, plan_file(request), Rules(case_sensitive_ids=True))
     except InputError as error:
-        problem, has_fix, _ = str(error).partition("\n")
-        raise InputError(problem + "\nName the column with --column." * bool(has_fix)) from None
-    readers = [RowReader(request, plan, Rules(None, *spelling)) for spelling in spellings]
-    if not sum(map(len, readers[0])):
-        raise InputError(f"{file.name}: it lists nobody. Give a file with one id a line.")
-    for rule, lines in readers[0].tally.lines.items():
+        problem, _, fix = str(error).partition("\n")
+        raise InputError(f"{problem}\nName the column with --column." if fix else problem) from None
+    kept = [rows["person_id"] for rows in reader]
+    for rule, lines in reader.tally.lines.items():
         if "fields" in rule:  # skipping the line would keep someone who asked to be erased
-            raise InputError(f"{file.name}, line {lines[0]}: {rule}. Mend it; nothing was erased.")
-    people = pl.concat([ids for reader in readers for ids in reader.spellings()]).drop_nulls()
+            raise InputError(
+                f"{request.file_name}, line {lines[0]}: {rule}. Mend it; nothing was erased."
+            )
+    if not reader.tally.rows:
+        raise InputError(f"{request.file_name}: it lists nobody. Give a file with one id a line.")
+    shown = (
+        ids.shown.filter(ids.pseudonyms.is_in(pl.concat(kept).implode()))
+        for ids in reader.read_ids()
+    )
+    return Ids([pl.concat(shown).unique()], decimal=reader.plan.decimal)
+
+
+def _spell(listed: Ids, spelling: Spelling) -> pl.DataFrame:
+    """Each `id`'s pseudonym as a job spells it, and then those that it may have been meant as."""
+    region, case_sensitive = spelling
+    ids = replace(listed, region=region, case_sensitive=case_sensitive)
+    exact = ids.likeness.with_columns(id=ids.shown, person_id=ids.pseudonyms, is_exact=True)
+    others = ids.list_other_spellings()
+    alike = pl.DataFrame({"id": ids.shown.gather(others["row"])}).with_columns(
+        person_id=pseudonymise(others["spelt"]), is_exact=False
+    )
+    people = pl.concat([exact, alike], how="diagonal")
+    return people.with_columns(letter_case=pl.lit("exact" if case_sensitive else "ignored"))
+
+
+def _settle_lookalikes(people: pl.DataFrame, found: pl.Series, before: pl.Series) -> pl.DataFrame:
+    """A listed `7` means `007`, unless the workspace knows both: then they are two people."""
+    is_exact, is_listed = pl.col("is_exact"), pl.col("person_id").is_in(found.implode())
+    exact = people.filter(is_exact)["person_id"]
+    people = people.filter(is_exact | (is_listed & ~pl.col("person_id").is_in(exact.implode())))
+    was_known = (is_listed | pl.col("person_id").is_in(before.implode())) & is_exact
+    are_two = (was_known.any() & ~is_exact.all() & ~pl.col("is_long").any()).over("id")
+    likeness = pl.when(~are_two).then(pl.col("whole", "national")).name.keep()
+    people = people.with_columns(likeness).filter(is_exact | ~are_two)
     # Two spellings are one person if any job takes them for one.
-    people = people.with_columns(person=pl.min("id").over("pseudonym"))
-    return people.select("pseudonym", pl.min("person").over("id"))
+    return people.with_columns(person=pl.min("id").over("person_id")).with_columns(
+        pl.min("person").over("id")
+    )
 
 
-def _keep_out(pseudonyms: pl.Series) -> pl.Series:
-    """Add to the list of the forgotten, and return who was on it before."""
-    path = forgotten_file()
-    before = pl.read_parquet(path, glob=False)["person_id"] if path.exists() else pseudonyms.clear()
-    with replacing(path) as partial:
-        everyone = pl.concat([before, pseudonyms]).unique().sort()
-        everyone.to_frame("person_id").write_parquet(partial)
-    return before
+def _count(people: pl.DataFrame, *conditions: pl.Expr) -> int:
+    return people.filter(*conditions or [True])["person"].n_unique()
 
 
-def _erase_table(table: Stored, eraser: Eraser) -> None:
-    """Leave the table as ingest would make it now, so that its file need not be read again."""
-    files = list_row_files(table)
-    facts = table.value("facts") if table.is_intact() else None
-    # Where a row became several, or other columns were tallied, only ingest can count again.
-    if not facts or facts["others"] or facts["rows"] != _count_rows(files):
-        delete([table.folder])
-        return
-    eraser.erase(files)
-    rows = _count_rows(files)
-    content = sum(hash_rows(pl.read_parquet(file, glob=False)) for file in files)
-    facts |= {"opted_out": facts["opted_out"] + facts["rows"] - rows, "rows": rows}
-    write_json(table.folder / "facts.json", facts | {"content": spell_content(content)})
-    seal(table.folder)
-
-
-def _count_rows(files: list[Path]) -> int:
-    return pl.scan_parquet(files, glob=False).select(pl.len()).collect().item()
+def _keep_out(people: pl.DataFrame) -> None:
+    everyone = pl.concat([read_erased(), people.select(ERASED.names())]).unique()
+    with replacing(forgotten_file()) as partial:
+        everyone.sort(pl.all()).write_parquet(partial)
 
 
 def _erase_version(folder: Path, eraser: Eraser) -> bool:
-    if not (files := eraser.find(folder.rglob("*.parquet"))):
-        return False
     was_intact = is_intact(folder)
-    eraser.erase(files)
-    if was_intact:
+    if (is_changed := eraser.erase(folder.rglob("*.parquet"))) and was_intact:
         seal(folder)
-    return True
+    return is_changed
 
 
-def _erase_run(run: PastRun, eraser: Eraser) -> bool:
+def _list_row_files(run: PastRun) -> list[Path]:
+    """A run's tables, and their copies where `--out` lay inside the workspace."""
     out = run.record["out"] and Path(run.record["out"])
-    is_inside = out and out.is_relative_to(workspace())
-    copies = (
-        [file for file in out.glob("*") if file.suffix in (".csv", ".parquet")] if is_inside else []
-    )
-    files = eraser.find([*run.row_files, *copies])
-    eraser.erase(files)
-    return bool(files)
+    copies = out.glob("*") if out and out.is_relative_to(workspace()) else []
+    return [*run.row_files, *(file for file in copies if file.suffix in (".csv", ".parquet"))]
 
 
 def _list_outside(run: PastRun) -> list[str]:
-    record, places = run.record, []
+    record, places = run.record, {}
     if record["kind"] == "evaluate":
         return []
     if record["out"] and not Path(record["out"]).is_relative_to(workspace()):
-        places.append(record["out"] + " (with real ids)" * record["reveal"])
+        places[record["out"]] = record["reveal"]
     if table := record["job"]["output"].get("postgres"):
-        places.append(f"{table['table']} in {table['url']}" + " (with real ids)" * table["reveal"])
-    return places
+        places[f"{table['table']} in {table['url']}"] = table["reveal"]
+    return [f"{place} (with real ids)" if places[place] else place for place in places]

@@ -34,6 +34,13 @@ def spell_positive(positive: str | None) -> str:
     return wanted
 
 
+def take_latest(rows: pl.LazyFrame, columns: dict[str, pl.Expr]) -> pl.LazyFrame:
+    """`person_id` and the columns, from each person's latest row."""
+    time = pl.col("time") if "time" in rows.collect_schema() else pl.lit(0)
+    rows = rows.select("person_id", _time=time, **columns).sort(pl.all())
+    return rows.unique("person_id", keep="last").drop("_time")
+
+
 def read_labels(labels: pl.Series, source: str, positive: str | None = None) -> pl.Series:
     """Text labels as booleans. Without `positive`, they must be an evident yes and no."""
     folded = labels.cast(pl.String).str.to_lowercase()

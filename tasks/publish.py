@@ -11,8 +11,9 @@ import polars as pl
 
 from wayfolk.storage.checksums import seal
 from wayfolk.storage.history import move_latest, name_run_folder
-from wayfolk.storage.stored import Stored, digest
-from wayfolk.storage.tables import Tables
+from wayfolk.storage.masking import mask_paths
+from wayfolk.storage.stored import Stored, digest, write_parts
+from wayfolk.storage.tables import SPELLINGS, Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import FORMAT
 from wayfolk.storage.writing import scratch, write_json
@@ -52,13 +53,15 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> str 
         (draft / area).mkdir(parents=True, exist_ok=True)
         for file in results.files(area):
             shutil.copyfile(file, draft / area / file.name)
+    for holder in {table.spellings for table in tables.tables.values() if table.spellings}:
+        write_parts(draft, {SPELLINGS: holder.frame(SPELLINGS)})
     record = {
         "format": FORMAT,
         "flow": run.job.flow,
         "version": draft.name,
         "created": datetime.now(UTC),
         "as_of": _find_as_of(run, results),
-        "job": run.job.model_dump(mode="json"),
+        "job": mask_paths(run.job.model_dump(mode="json")),
         "data_fingerprint": _fingerprint(tables),
         "columns": {name: table.others for name, table in tables.tables.items()},
         "headline": results.text("headline"),
@@ -78,7 +81,7 @@ def write_report(run: Run, tables: Tables, results: Results, version: str | None
         | {
             "headline": results.text("headline"),
             "figures": results.listed("figures"),
-            "alerts": results.listed("alerts"),
+            "alerts": tables.alerts + results.listed("alerts"),
             "findings": list_data_faults(tables.quality) + results.listed("findings"),
             "sections": [*results.listed("sections"), describe_inputs(tables.quality)],
         }
@@ -96,8 +99,12 @@ def publish(
     outputs = _list_output_tables(run, results, about)
     scores = next((name for name in outputs if Path(name).stem == "scores"), None)
     metrics = about | results.merged("metrics")
-    notices = {name: results.listed(name) for name in ("alerts", "findings")}
-    record = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal, "job": run.job}
+    notices = {
+        "alerts": tables.alerts + results.listed("alerts"),
+        "findings": results.listed("findings"),
+    }
+    record = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal}
+    record["job"] = mask_paths(run.job.model_dump(mode="json"))
     record |= {"trial": run.is_trial, "row_files": list(outputs)}
     types = outputs[scores].collect_schema() if scores else {}
     record["score_types"] = {name: str(dtype.base_type()) for name, dtype in types.items()}

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any
+
+import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.schemas import fold_header
-from wayfolk.storage.tables import ColumnType, Tables, name_source
+from wayfolk.storage.masking import column_key
+from wayfolk.storage.tables import ColumnType, Tables
 from wayfolk.tasks.ingest import identifying
 from wayfolk.tasks.ingest.plan import Plan, Request
 
@@ -42,14 +45,14 @@ def assess_input(files: list[FileRead]) -> dict[str, Any]:
     rejected, kept = total("rejected"), sum(file.facts["rows"] for file in used)
     opted_out = sum(file.facts["opted_out"] for file in counted)
     return {
-        "files": [file.request.path.name for file in files],
-        "repeated_files": [file.request.path.name for file in files if file not in counted],
+        "files": [file.request.file_name for file in files],
+        "repeated_files": [file.request.file_name for file in files if file not in counted],
         "rows_read": kept + opted_out + sum(rejected.values()),
         "rows_kept": kept,
         "rows_opted_out": opted_out,
         "rejected": rejected,
         "rejected_lines": [
-            {"file": file.request.path.name, "rule": rule, "lines": lines}
+            {"file": file.request.file_name, "rule": rule, "lines": lines}
             for file in counted
             for rule, lines in file.facts["lines"].items()
         ],
@@ -81,8 +84,8 @@ def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: fl
 
 
 def name_files(files: list[FileRead]) -> str:
-    """An input's files, for messages."""
-    return name_source([file.request.path for file in files])
+    """An input's files, for messages, such as `calls-01.csv and 29 more`."""
+    return files[0].request.file_name + (f" and {len(files) - 1} more" if files[1:] else "")
 
 
 def locate_rejections(quality: dict[str, Any]) -> dict[str, int]:
@@ -110,6 +113,35 @@ def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) ->
             _refuse_row_numbers(job, file, len(files))
 
 
+def check_opt_outs(files: list[FileRead], listed: pl.DataFrame) -> list[str]:
+    """Stop if the list would match more people if it were spelt otherwise; alert if it matches none.
+
+    Where an input has both `7` and `007` they are two people, and the list means the one it names.
+    """
+    lists = [file for file in files if file.request.name == "opt_out"]
+    short = set(listed["is_long"].not_().arg_true())
+    for name, group in groupby(files, lambda file: file.request.name):
+        reads = list(group)
+        found, alike = (
+            {row for file in reads for row in file.facts[key]}
+            for key in ("listed_found", "listed_alike")
+        )
+        if missed := alike - (found & short):
+            raise InputError(
+                f"{name_files(lists)}: {len(missed):,} of its ids would match people in "
+                f"{name_files(reads)} but for leading zeros, a plus, a country's code or "
+                "punctuation, so people who opted out would be scored.\nExport the ids as text, "
+                f"spelt alike in [inputs.opt_out] and [inputs.{name}]. If they are phone numbers, "
+                'name the home country at the top of the job file, such as  region = "GB"'
+            )
+    if listed.is_empty() or any(file.facts["listed_found"] for file in files):
+        return []
+    return [
+        f"The opt-out list {name_files(lists)} matches nobody in the inputs, though it has "
+        f"{len(listed):,} ids. Check that it holds the same kind of id as they do."
+    ]
+
+
 def _hides_people(quality: dict[str, Any]) -> bool:
     return any("fields" in rule for rule in quality["rejected"])
 
@@ -134,7 +166,7 @@ def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
     else:
         return
     raise InputError(
-        f"{request.path.name}: no column for 'person_id', and {reason}.\nName it in the job file:  "
+        f"{request.file_name}: no column for 'person_id', and {reason}.\nName it in the job file:  "
         f'[inputs.{request.name}]  columns.person_id = "{ids[0] if ids else "..."}"'
     )
 
@@ -143,8 +175,8 @@ def type_other_columns(
     files: list[FileRead], trained_on: dict[str, ColumnType] | None
 ) -> dict[str, ColumnType]:
     """Whether each other column holds numbers or text. When scoring, training's types stand."""
-    dropped = {fold_header(header) for file in files for header in file.plan.dropped}
-    headers = {fold_header(h): h for file in reversed(files) for h in file.plan.others}
+    dropped = {column_key(header) for file in files for header in file.plan.dropped}
+    headers = {column_key(h): h for file in reversed(files) for h in file.plan.others}
     counts = {
         fold: sum((Counter(file.facts["others"].get(fold, {})) for file in files), Counter())
         for fold in sorted(headers.keys() - dropped)
@@ -162,7 +194,7 @@ def count_words_among_numbers(
     """A note for each column of numbers in which text was read as a gap."""
     counts = {
         f"{name} holds text among its numbers, which was read as missing": sum(
-            file.facts["others"].get(fold_header(name), {}).get("texts", 0) for file in files
+            file.facts["others"].get(column_key(name), {}).get("texts", 0) for file in files
         )
         for name, kind in types.items()
         if kind == "number"
@@ -179,13 +211,13 @@ def _is_number(counts: Counter[str]) -> bool:
 def _refuse_other_columns(
     file: FileRead, trained_on: dict[str, ColumnType], counts: dict[str, Counter[str]]
 ) -> None:
-    found = set(map(fold_header, file.plan.others))
-    missing = [name for name in trained_on if fold_header(name) not in found]
+    found = set(map(column_key, file.plan.others))
+    missing = [name for name in trained_on if column_key(name) not in found]
     words = [
         name
         for name, kind in trained_on.items()
         if kind == "number"
-        and (held := counts.get(fold_header(name), Counter()))["distinct_texts"] > 3
+        and (held := counts.get(column_key(name), Counter()))["distinct_texts"] > 3
         and held["texts"] > held["numbers"]
     ]
     differences = {"missing": missing, "now text, not numbers": words}
@@ -193,6 +225,6 @@ def _refuse_other_columns(
         differences["not used"] = [f"{h} ({why})" for h, why in file.plan.dropped.items()]
         listed = "\n".join(f"  {how}: {', '.join(n)}" for how, n in differences.items() if n)
         raise InputError(
-            f"{file.request.path.name}: its columns differ from those the model was trained on.\n"
+            f"{file.request.file_name}: its columns differ from those the model was trained on.\n"
             f"{listed}\nExport the same columns as for training, or train again with `wayfolk run`."
         )

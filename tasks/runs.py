@@ -4,16 +4,17 @@ import os
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Generic, Literal, TypeVar
+from typing import Generic, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.storage.ledger import open_ledger
 from wayfolk.storage.stored import Stored
+from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
 from wayfolk.tasks.people import spell_positive
+from wayfolk.tasks.ingest.requests import TrainedOn
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 AnyJob_co = TypeVar("AnyJob_co", bound=Job, covariant=True)
@@ -48,9 +49,17 @@ class Run(Generic[AnyJob_co]):
         return self.version
 
     @property
-    def trained_on(self) -> dict[str, Any] | None:
-        """When scoring, the type of each other column of each input, as training saw them."""
-        return self.version.value("version")["columns"] if self.version else None
+    def trained_on(self) -> TrainedOn | None:
+        """When scoring, how training read the inputs."""
+        record = self.version and self.version.value("version")
+        return TrainedOn(record["columns"], rounds_numbers=record["format"] > 1) if record else None
+
+    def list_revealed_columns(self, tables: Tables) -> list[str]:
+        """The columns of `people` that were not stored, if this run writes real ids."""
+        table = self.job.output.postgres
+        is_revealing = self.reveal or (table is not None and table.reveal)
+        dropped = tables.quality.get("people", {}).get("dropped_columns", {})
+        return list(dropped) if is_revealing else []
 
 
 def default_day(job: Job) -> date:
@@ -83,7 +92,6 @@ def open_run(
             f"The name '{job.name}' belongs to a model of the {flow} flow. "
             "Give this job another `name`."
         )
-    _note_spelling(job)
     if due:
         as_of, out = as_of or scheduled_day(job, due), out and with_date(out)
     paths = job.input_paths
@@ -112,8 +120,9 @@ def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
     _refuse_other_outcome(run, version, type(run.job).model_validate(record["job"]))
     reading = run.job.for_scoring() if run.kind == "score" else run.job
     given = reading.model_dump(include=set(run.job.scoring_keys))
+    if run.job.case_sensitive_ids is not None:
+        given["case_sensitive_ids"] = run.job.case_sensitive_ids
     job = type(run.job).model_validate(record["job"] | given)
-    _note_spelling(job)
     return replace(run, job=job, version=stored, kind="score")
 
 
@@ -131,17 +140,3 @@ def _refuse_other_outcome(run: Run, version: str, trained: Job) -> None:
                 f"and this job's is {ours!r}. Give each outcome its own `name`, or use a version "
                 "that this job trained (--model, or `wayfolk models promote`)."
             )
-
-
-def _note_spelling(job: Job) -> None:
-    """No real id is kept, so those who were forgotten can only be told in spellings known then."""
-    spelling = (job.region, job.case_sensitive_ids)
-    with open_ledger() as ledger:
-        if spelling not in ledger.spellings:
-            ledger.spellings.append(spelling)
-    if ledger.forgotten_as and spelling not in ledger.forgotten_as:
-        raise InputError(
-            f"The job '{job.name}' spells ids in a new way (its `region` or `case_sensitive_ids`), "
-            "so it would not recognise the people who were forgotten. "
-            "Run `wayfolk forget` again on their lists, and then this job."
-        )

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from wayfolk.errors import InputError, PassingError, WayfolkError
+from wayfolk.storage.masking import mask_ids
 
 _FULL = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), os.strerror(errno.EFBIG))
 _PASSING = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.EBUSY)
@@ -41,7 +42,8 @@ def _in_our_words(error: Exception, step: str) -> WayfolkError:
     if isinstance(error, OSError) and error.filename and error.errno:
         is_users = isinstance(error, PermissionError | NotADirectoryError | FileExistsError)
         kind = InputError if is_users else WayfolkError
-        return kind(f"{error.filename}: {os.strerror(error.errno)}. Check the path and its rights.")
+        path = mask_ids(str(error.filename))
+        return kind(f"{path}: {os.strerror(error.errno)}. Check the path and its rights.")
     frames = traceback.extract_tb(error.__traceback__)[-6:]
     trail = " > ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
     return WayfolkError(

@@ -8,6 +8,8 @@ import polars as pl
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import PERSON, Column, Schema
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.exclusions import Exclusions
+from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.plan import Request, plan_file
 
@@ -22,7 +24,8 @@ def pseudonym(text):
 def read_file(path, schema, rules=None, excluded=(), **source):
     """The rows, and the reader that holds the plan and the tally."""
     request = Request("people", path, Input(path=path, **source), schema)
-    excluded = pl.Series([pseudonym(one) for one in excluded], dtype=pl.String)
+    listed = Ids([pl.Series(excluded, dtype=pl.String)])
+    excluded = Exclusions(listed.likeness.with_columns(person_id=listed.pseudonyms))
     reader = RowReader(request, plan_file(request), rules or Rules(), excluded)
     batches = list(reader)
     return (pl.concat(batches) if batches else pl.DataFrame()), reader

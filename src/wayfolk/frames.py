@@ -2,9 +2,12 @@
 
 from typing import TypeVar
 
+import numpy as np
 import polars as pl
+import polars_hash
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def with_absent(rows: Frame, **types: pl.DataType | type[pl.DataType]) -> Frame:
@@ -13,6 +16,22 @@ def with_absent(rows: Frame, **types: pl.DataType | type[pl.DataType]) -> Frame:
     return rows.with_columns(
         pl.lit(None, kind).alias(name) for name, kind in types.items() if name not in held
     )
+
+
+def fingerprint_rows(rows: pl.DataFrame) -> pl.Series:
+    """A hash of each row that may be stored: unlike polars' own, no release changes it."""
+    hashes = np.zeros(len(rows), np.uint64)
+    for column in rows:
+        if column.dtype == pl.String:
+            text = polars_hash.col("text").nchash.xxh3_64().fill_null(0)
+            bits = column.to_frame("text").select(text).to_series().to_numpy()
+        else:
+            bits = (
+                column.cast(pl.Float64).fill_nan(None).fill_null(np.inf).to_numpy().view(np.uint64)
+            )
+        hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MIXER
+        hashes ^= hashes >> np.uint64(29)
+    return pl.Series("_fingerprint", hashes)
 
 
 def list_commonest(values: pl.Series, min_count: int, most: int) -> list[str]:

@@ -6,20 +6,23 @@ from typing import Literal
 
 Kind = Literal[
     "person",  # a pseudonym; a row is removed when this person has opted out
+    "listed",  # a person on a list such as `opt_out`, with what tells their other spellings
     "peer",  # a pseudonym, with <column>_country and <column>_abroad; empty when withheld
     "code",  # a pseudonym of a booking, a family or the like
     "surname",  # a pseudonym, without titles, accents or letter case
     "name",  # a full name, of which only the surname's pseudonym is kept
     "key",  # plain text that other tables refer to, such as a cell or a place
     "keys",  # one key, or a joined list that becomes a row for each
-    "text",
-    "host",  # a URL or host, of which only the host is kept
+    "text",  # a label, a status or the like, of which there are few
+    "category",  # a keyed hash, which is spelt out where many people share it
+    "host",  # a URL or host, of which only a keyed hash of the host is kept
     "number",
     "longitude",
     "latitude",
     "time",  # an instant in the job's time zone
     "date",  # a day in the calendar
 ]
+PEOPLE: tuple[Kind, ...] = ("person", "listed")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Column:
     lenient: bool = False  # an unreadable cell is emptied and counted, and its row is kept
     bounds: tuple[float, float] | None = None
     aliases: tuple[str, ...] = ()  # other headers that need no mapping
+    is_past: bool = False  # a time that lies in the future is rejected
     stored_as: str | None = None  # unless the file has that column too
     listed_in: str | None = None  # the input whose column of this name lists the known values
 
@@ -57,7 +61,7 @@ class Schema:
     @property
     def people_columns(self) -> list[str]:
         """The columns that say whom a row is about."""
-        return [name for name, column in self.columns.items() if column.kind == "person"]
+        return [name for name, column in self.columns.items() if column.kind in PEOPLE]
 
 
 def fold_header(header: str) -> str:
@@ -67,9 +71,9 @@ def fold_header(header: str) -> str:
 
 ID_COLUMNS = ("person_id", "person_a", "person_b")
 PERSON = Column("person")
-TIME = Column("time")
+TIME = Column("time", is_past=True)
 AGE = {
     "age": Column("number", required=False, nullable=True, lenient=True, bounds=(0, 130)),
     "birth_date": optional("date", "date_of_birth", "dob", "birthday", lenient=True),
 }
-ID_LIST = Schema({"person_id": PERSON}, may_be_empty=True)
+ID_LIST = Schema({"person_id": Column("listed")}, may_be_empty=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from wayfolk.frames import fingerprint_rows
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.models.apps.joint import split_joint
@@ -26,17 +27,18 @@ def list_classes(holder: Stored) -> dict[str, list[str]]:
     return label_people(nobody, holder).with_joint().classes
 
 
-def fingerprint() -> pl.Expr:
+def fingerprint(people: pl.DataFrame) -> pl.Series:
     """Changes when a person's apps or features do."""
     plain = pl.selectors.starts_with(ACTIVITY, PROFILE)
-    return pl.struct(pl.col("apps").list.join(","), plain).hash().alias("fingerprint")
+    return fingerprint_rows(people.select(pl.col("apps").list.join(","), plain))
 
 
 @stored
 def keep_held_out(training: Stored, fits: list[Stored]) -> Parts:
     """The labelled people's out-of-fold probabilities, which are their scores."""
     rows, parts = read_held_out(fits)
-    people = training.frame("features")[rows].select("person_id", fingerprint())
+    people = training.frame("features")[rows]
+    people = people.select("person_id", fingerprint(people))
     chances = {f"chances={target}": matrix for target, matrix in parts[MODEL].items()}
     return {"people/trained": people.hstack(pl.DataFrame(chances))}
 
@@ -63,8 +65,8 @@ def score_people(shard: Stored, model: list[Stored]) -> Parts:
     """One shard's scores. Whoever was in training, unchanged, keeps their out-of-fold score."""
     results, people = Results(model), shard.frame("features")
     trained = results.owner("people/trained").frame("people/trained")
-    known = people.select("person_id", fingerprint()).with_row_index("row")
-    known = known.join(trained, ["person_id", "fingerprint"])
+    known = people.select("person_id", fingerprint(people)).with_row_index("row")
+    known = known.join(trained, ["person_id", "_fingerprint"])
     is_new = ~pl.col("person_id").is_in(known["person_id"].implode())
     fresh, classes = people.filter(is_new), list_classes(results.owner("model/targets"))
     basis = pl.when(has_apps()).then(pl.lit(PREDICTED)).otherwise(pl.lit(NO_APPS))

@@ -5,8 +5,7 @@ from importlib.resources import files
 import polars as pl
 
 from wayfolk.frames import with_absent
-from wayfolk.tasks.desensitize.identifiers import pseudonymise
-from wayfolk.tasks.desensitize.phones import read_phone_numbers
+from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.propensity.measures import Topics, drop_repeats, number_people
 
 _INCOMING = "in i incoming inbound received mt mtc terminating 被叫 呼入"
@@ -25,9 +24,7 @@ def read_starter_numbers(region: str | None) -> pl.DataFrame:
     text = files(__package__).joinpath("service_numbers.csv").read_bytes()
     lines = pl.read_csv(text, infer_schema=False).filter(pl.col("region") == (region or ""))
     if region and len(lines):
-        lines = lines.with_columns(
-            number=pseudonymise(read_phone_numbers(lines["number"], region)["number"])
-        )
+        lines = lines.with_columns(number=Ids([lines["number"]], region).pseudonyms)
     return lines.drop("region")
 
 

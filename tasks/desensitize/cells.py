@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
 from functools import reduce
+from zoneinfo import ZoneInfo
 
 import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.schemas import Column, Kind
-from wayfolk.tasks.desensitize import identifiers
-from wayfolk.tasks.desensitize.phones import read_phone_numbers
+from wayfolk.tasks.desensitize import text
+from wayfolk.tasks.desensitize.ids import Ids, mend_ids, refuse_ruined_ids
+from wayfolk.tasks.desensitize.phones import find_countries
+from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.ingest import identifying, times
 from wayfolk.tasks.ingest.numbers import parse_numbers, plain_numbers
 
@@ -27,6 +31,7 @@ _WITHHELD = [
 _TOTALS = ["total", "totals", "grand total", "subtotal", "sum", "合计", "总计"]
 _BOUNDS = {"longitude": (-180.0, 180.0), "latitude": (-90.0, 90.0)}
 VALUE = pl.col("value")
+ID_KINDS = ("person", "listed", "peer", "code")
 
 
 @dataclass(frozen=True)
@@ -35,14 +40,14 @@ class Rules:
 
     timezone: str | None = None
     region: str | None = None
-    case_sensitive_ids: bool = False
+    case_sensitive_ids: bool | None = None
 
     @classmethod
     def of(cls, job: Job) -> "Rules":
         return cls(job.timezone, job.region, job.case_sensitive_ids)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cells:
     """The distinct values of one of our columns, with missing ones as null."""
 
@@ -53,92 +58,83 @@ class Cells:
     decimal: str = "."
     time_format: str = "iso"
 
+    def __post_init__(self) -> None:
+        if self.column.kind in ID_KINDS:
+            # The code of a booking or a family is never a phone number.
+            region = None if self.column.kind == "code" else self.rules.region
+            self.ids = Ids(self.parts, region, self.rules.case_sensitive_ids, self.decimal)
+            self.ids.refuse_ruined(self.where)
+
 
 def read_cells(cells: Cells) -> pl.DataFrame:
     """`value`, and for some kinds `fault`, `note` and derived columns that start with `_`."""
     return _READERS[cells.column.kind](cells)
 
 
-def read_other_cells(values: pl.Series, decimal: str, is_numeric: bool, hide: bool) -> pl.Series:
-    """Text or plainly spelt numbers, with no stray identifier. `hide` pseudonymises text."""
-    values = plain_numbers(values, decimal).str.replace(r"^(-?\d+)\.0+$", "${1}")
-    is_number = values.cast(pl.Float64, strict=False).is_not_null()
-    is_amount = is_number & (is_numeric | (values.str.len_bytes() < 7))
-    if is_amount.sum() == values.count():
-        return values
-    if hide:
-        text = identifiers.pseudonymise(identifiers.fold_names(values), "text")
-    else:
-        text = _hosts(values).zip_with(values.str.contains(identifying.URL), values)
-        is_safe = ~text.str.contains(identifying.IDENTIFIER) | text.str.contains(identifying.DATE)
-        text = pl.select(pl.when(is_safe).then(text)).to_series()
-    return values.zip_with(is_amount, text)
-
-
-def _decimal_mark(cells: Cells, values: pl.Series) -> str:
-    """An id has no fraction, so in a column of `7` and `1.234` the points mark thousands."""
-    is_id = cells.column.kind in ("person", "peer", "code", "key")
-    return "," if is_id and values.str.contains(r"^\d{1,3}(\.\d{3})*$").all() else cells.decimal
-
-
-def _joined(cells: Cells) -> pl.Series:
-    parts = [identifiers.mend_ids(part, _decimal_mark(cells, part)) for part in cells.parts]
-    for part in parts if cells.column.kind != "text" else ():
-        identifiers.refuse_ruined_ids(part, cells.where)
+def _join_keys(cells: Cells) -> pl.Series:
+    parts = [mend_ids(part, cells.decimal) for part in cells.parts]
+    for part in parts:
+        refuse_ruined_ids(part, cells.where)
     return reduce(lambda left, right: left + "-" + right, parts)
 
 
-def _ids(cells: Cells) -> pl.DataFrame:
-    ids = _joined(cells)
-    ids = ids if cells.rules.case_sensitive_ids else ids.str.to_lowercase()
-    if cells.rules.region and cells.column.kind != "code" and len(cells.parts) == 1:
-        return read_phone_numbers(ids, cells.rules.region)
-    return ids.to_frame("number").with_columns(country=pl.lit(None, pl.String))
-
-
 def _read_people(cells: Cells) -> pl.DataFrame:
-    ids = _ids(cells)["number"]
-    is_total = ids.str.to_lowercase().str.strip_chars_end(":").is_in(_TOTALS)
+    spelt = cells.ids.spelt
+    is_total = spelt.str.to_lowercase().str.strip_chars_end(":").is_in(_TOTALS)
     fault = (
         pl.when(is_total)
         .then(pl.lit("marks a total"))
-        .when(ids.str.contains(r"^[-–—?._]+$"))
+        .when(spelt.str.contains(r"^[-–—?._]*$"))
         .then(pl.lit("is missing"))
     )
-    return pl.select(value=identifiers.pseudonymise(ids), fault=fault)
+    return pl.select(value=cells.ids.pseudonyms, fault=fault)
+
+
+def _read_listed(cells: Cells) -> pl.DataFrame:
+    return _read_people(cells).hstack(cells.ids.likeness.rename(lambda name: f"_{name}"))
 
 
 def _read_peers(cells: Cells) -> pl.DataFrame:
-    peers = _ids(cells)
-    is_known = ~pl.col("number").str.to_lowercase().is_in(_WITHHELD)
-    return peers.select(
-        value=pl.when(is_known).then(identifiers.pseudonymise(peers["number"])),
-        _country="country",
-        _abroad=(pl.col("country") != pl.lit(cells.rules.region, pl.String)).fill_null(False),
-    ).with_columns(is_absent=VALUE.is_null())
-
-
-def _read_names(fold: Callable[[pl.Series], pl.Series]) -> Callable[[Cells], pl.DataFrame]:
-    return lambda cells: (
-        identifiers.pseudonymise(fold(cells.parts[0]), "text")
-        .to_frame("value")
-        .with_columns(is_absent=VALUE.is_null())
+    spelt, region = cells.ids.spelt, pl.lit(cells.rules.region, pl.String)
+    country = find_countries(spelt) if cells.rules.region else region
+    return (
+        pl.select(
+            value=pl.when(~spelt.str.to_lowercase().is_in(_WITHHELD)).then(cells.ids.pseudonyms)
+        )
+        .with_columns(_country=country)
+        .with_columns(
+            _abroad=(pl.col("_country") != region).fill_null(False), is_absent=VALUE.is_null()
+        )
     )
 
 
+def _read_surnames(names: pl.Series) -> pl.DataFrame:
+    return text.hash_names(names).to_frame("value").with_columns(is_absent=VALUE.is_null())
+
+
+def _join_text(cells: Cells) -> pl.Series:
+    parts = (mend_ids(part, cells.decimal, is_id=False) for part in cells.parts)
+    return plain_numbers(reduce(lambda left, right: left + "-" + right, parts), cells.decimal)
+
+
 def _read_text(cells: Cells) -> pl.DataFrame:
-    return plain_numbers(_joined(cells), cells.decimal).to_frame("value")
+    """A remark that strays into such a column loses its e-mail addresses and long numbers."""
+    texts = _join_text(cells)
+    is_plain = texts.cast(pl.Float64, strict=False).is_not_null() | ~texts.str.contains(r"\s|@")
+    return texts.zip_with(is_plain, texts.str.replace_all(identifying.IDENTIFIER, "#")).to_frame(
+        "value"
+    )
+
+
+def _read_categories(cells: Cells) -> pl.DataFrame:
+    texts = _join_text(cells)
+    return pl.DataFrame({"value": text.hash_categories(texts), "plain": texts})
 
 
 def _read_key_lists(cells: Cells) -> pl.DataFrame:
     keys = cells.parts[0].str.strip_chars("[]{}").str.extract_all(r"[^,;|，；、]+")
     key = pl.element().str.strip_chars(" '\"").str.replace(r"^(\d+)\.0$", "${1}")
     return keys.list.eval(key.filter(key != "")).to_frame("value")
-
-
-def _hosts(urls: pl.Series) -> pl.Series:
-    pattern = r"^(?:[a-z][a-z0-9+.-]*://|//)?(?:[^/?#@]*@)?(?:\*?\.)?(\[[0-9a-f:.]+\]|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*$|[\w.*-]+)(?:[:/?#;].*)?$"
-    return urls.str.to_lowercase().str.extract(pattern).str.strip_chars("[].")
 
 
 def _read_numbers(cells: Cells) -> pl.DataFrame:
@@ -161,25 +157,35 @@ def _read_times(cells: Cells) -> pl.DataFrame:
             'Name the time zone at the top of the job file, such as  timezone = "Asia/Shanghai"'
         )
     repeated = "lies in the hour that clocks repeat, and was read as the first (offsets settle it)"
+    last_day = _find_today(cells.rules.timezone) if cells.column.is_past else date.max
     return times.place_in_zone(written, cells.rules.timezone or "UTC").select(
         "value",
-        fault=pl.when(VALUE.is_null() & written["wall"].is_not_null()).then(
-            pl.lit("lies in the hour that clocks skip (is `timezone` right?)")
-        ),
+        fault=pl.when(VALUE.is_null() & written["wall"].is_not_null())
+        .then(pl.lit("lies in the hour that clocks skip (is `timezone` right?)"))
+        .when(VALUE.dt.date() > last_day)
+        .then(pl.lit("lies in the future")),
         note=pl.when("is_repeated").then(pl.lit(repeated)),
     )
 
 
+def _find_today(timezone: str | None) -> date:
+    """With no time zone, the latest date that it is anywhere."""
+    now = datetime.now(UTC)
+    return (now.astimezone(ZoneInfo(timezone)) if timezone else now + timedelta(hours=14)).date()
+
+
 _READERS: dict[Kind, Callable[[Cells], pl.DataFrame]] = {
     "person": _read_people,
+    "listed": _read_listed,
     "peer": _read_peers,
-    "code": lambda cells: identifiers.pseudonymise(_ids(cells)["number"], "code").to_frame("value"),
-    "surname": _read_names(identifiers.fold_names),
-    "name": _read_names(identifiers.extract_surnames),
-    "key": lambda cells: _joined(cells).to_frame("value"),
+    "code": lambda cells: pseudonymise(cells.ids.spelt, "code").to_frame("value"),
+    "surname": lambda cells: _read_surnames(cells.parts[0]),
+    "name": lambda cells: _read_surnames(text.extract_surnames(cells.parts[0])),
+    "key": lambda cells: _join_keys(cells).to_frame("value"),
     "keys": _read_key_lists,
     "text": _read_text,
-    "host": lambda cells: _hosts(cells.parts[0]).to_frame("value"),
+    "category": _read_categories,
+    "host": lambda cells: text.hash_hosts(text.extract_hosts(cells.parts[0])).to_frame("value"),
     "number": _read_numbers,
     "longitude": _read_numbers,
     "latitude": _read_numbers,

@@ -5,17 +5,24 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 
+from wayfolk.errors import InputError
 from wayfolk.models.parallel import streamed
 from wayfolk.schemas import fold_header
 from wayfolk.storage.tables import hash_rows
-from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells, read_other_cells
+from wayfolk.tasks.desensitize import text
+from wayfolk.tasks.desensitize.cells import ID_KINDS, VALUE, Cells, Rules, read_cells
+from wayfolk.tasks.desensitize.exclusions import Exclusions
+from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.desensitize.tally import Tally
-from wayfolk.tasks.ingest.distinct import Distinct, blank_missing, find_distinct
+from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct
 from wayfolk.tasks.ingest.plan import Plan, Request
 from wayfolk.tasks.ingest.reader import Batch, read_batches
 
 RAGGED = "the row has too few or too many fields"
+WRITTEN, PLAIN = ":written", ":plain"  # the endings of the columns that `with_raw_text` adds
+_FLOAT32_WHOLE = 2**24  # from here on, a 32-bit float cannot hold every whole number
 
 
 @dataclass
@@ -37,7 +44,8 @@ class RowReader:
     request: Request
     plan: Plan
     rules: Rules
-    excluded: pl.Series = field(default_factory=lambda: pl.Series([], dtype=pl.String))
+    excluded: Exclusions = field(default_factory=Exclusions)
+    with_raw_text: bool = False  # for use in memory alone
     tally: Tally = field(default_factory=Tally)
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -52,24 +60,33 @@ class RowReader:
                 self.tally.content += hash_rows(rows)
                 yield rows
 
-    def spellings(self) -> Iterator[pl.DataFrame]:
-        """Each person's `pseudonym` beside their `id` as this file spells it."""
+    def read_ids(self) -> Iterator[Ids]:
+        """The ids of the people whom the rows are about, a batch and a column at a time."""
         people = [ours for ours in self.request.schema.people_columns if ours in self.plan.columns]
         for batch in self._batches() if people else ():
             for ours in people:
-                distinct = self._distinct(batch, self.plan.columns[ours])
-                parts = pl.DataFrame({str(k): part for k, part in enumerate(distinct.values)})
-                yield parts.select(
-                    pseudonym=self._read_ours(ours, distinct)["value"],
-                    id=pl.concat_str(pl.all(), separator=" | "),
-                )
+                yield self._find_cells(ours, batch)[0].ids
 
     def _batches(self) -> Iterator[Batch]:
         if self.plan.positions:
-            yield from read_batches(self.request.path, self.plan.layout, self.plan.positions)
+            with self.request.masking():
+                yield from read_batches(self.request.path, self.plan.layout, self.plan.positions)
 
-    def _distinct(self, batch: Batch, positions: list[int]) -> Distinct:
-        return find_distinct([batch.columns[position] for position in positions])
+    def _find_cells(self, ours: str, batch: Batch) -> tuple[Cells, np.ndarray]:
+        """The distinct cells of one of our columns, and each row's index in them."""
+        column, positions = self.request.schema.columns[ours], self.plan.columns[ours]
+        where = f"{self.request.file_name}: '{ours}'"
+        if column.kind in ID_KINDS:
+            _refuse_short_floats([batch.columns[position] for position in positions], where)
+        distinct = find_distinct([batch.columns[position] for position in positions])
+        is_name = column.kind in ("name", "surname")
+        parts = [
+            blank_missing(part, is_name or position in self.plan.keeps_na)
+            for part, position in zip(distinct.values, positions, strict=True)
+        ]
+        time_format = self.plan.time_formats.get(ours, "iso")
+        cells = Cells(parts, column, self.rules, where, self.plan.decimal, time_format)
+        return cells, distinct.codes
 
     def _clean_apart(self, batch: Batch) -> tuple[pl.DataFrame | None, Tally]:
         """Each batch has a tally of its own, so that several can be cleaned at once."""
@@ -79,12 +96,12 @@ class RowReader:
 
     def _clean(self, batch: Batch) -> pl.DataFrame:
         fields = {}
-        for ours, positions in self.plan.columns.items():
-            distinct = self._distinct(batch, positions)
-            fields[ours] = _Field(self._read_ours(ours, distinct), distinct.codes)
+        for ours in self.plan.columns:
+            cells, codes = self._find_cells(ours, batch)
+            fields[ours] = _Field(self._read_ours(ours, cells), codes)
         for header in sorted(self.plan.others, key=fold_header):
-            distinct = self._distinct(batch, [self.plan.others[header]])
-            results = self._read_other(header, distinct)
+            distinct = find_distinct([batch.columns[self.plan.others[header]]])
+            results = self._read_other(header, distinct.values[0])
             fields[f"other:{fold_header(header)}"] = _Field(results, distinct.codes)
         kept = self._keep_rows(fields, batch.lines)
         people = [fields[ours] for ours in self.request.schema.people_columns if ours in fields]
@@ -108,18 +125,8 @@ class RowReader:
         column = self.request.schema.columns.get(name)
         return column is None or column.stored_as not in self.plan.columns
 
-    def _read_ours(self, ours: str, distinct: Distinct) -> pl.DataFrame:
-        column, positions = self.request.schema.columns[ours], self.plan.columns[ours]
-        is_name = column.kind in ("name", "surname")
-        parts = [
-            blank_missing(part, is_name or position in self.plan.keeps_na)
-            for part, position in zip(distinct.values, positions, strict=True)
-        ]
-        where = f"{self.request.path.name}: '{ours}'"
-        time_format = self.plan.time_formats.get(ours, "iso")
-        results = read_cells(
-            Cells(parts, column, self.rules, where, self.plan.decimal, time_format)
-        )
+    def _read_ours(self, ours: str, cells: Cells) -> pl.DataFrame:
+        column, parts, results = cells.column, cells.parts, read_cells(cells)
         is_missing = pl.any_horizontal(
             [part.is_null().alias(str(k)) for k, part in enumerate(parts)]
         )
@@ -132,7 +139,7 @@ class RowReader:
         results = results.with_columns(
             fault=ours + " " + fault,
             note=ours + " " + (pl.col("note") if "note" in results else pl.lit(None, pl.String)),
-            is_blank=self._is_blank(parts[0], positions[0]),
+            is_blank=self._is_blank(parts[0], self.plan.columns[ours][0]),
         )
         if column.lenient:
             results = results.with_columns(
@@ -141,23 +148,54 @@ class RowReader:
                 fault=pl.lit(None, pl.String),
             )
         if column.kind == "peer":
-            results = results.with_columns(
-                value=pl.when(~VALUE.is_in(self.excluded.implode())).then(VALUE)
-            )
+            rows = self.excluded.find_opted_out(cells.ids).filter("is_sure")["row"]
+            is_out = self.excluded.is_erased(cells.ids).scatter(rows.unique().sort(), True)
+            return results.with_columns(value=pl.when(~is_out).then(VALUE))
+        if column.kind in ("person", "listed"):
+            return results.with_columns(is_excluded=self._find_excluded(cells))
         return results
 
-    def _read_other(self, header: str, distinct: Distinct) -> pl.DataFrame:
+    def _find_excluded(self, cells: Cells) -> pl.Series:
+        """Who opted out or was erased. The tally notes how the list matched, and doubtful ids."""
+        matches = self.excluded.find_opted_out(cells.ids)
+        exact = matches.filter("is_exact")
+        is_out = self.excluded.is_erased(cells.ids).scatter(exact["row"].unique().sort(), True)
+        self.tally.listed_found.update(exact["listed"])
+        self.tally.listed_alike.update(matches.filter(~is_out.gather(matches["row"]))["listed"])
+        variants = cells.ids.variants() if cells.column.kind == "person" else pl.DataFrame()
+        if any(column.count() for column in variants):
+            person = cells.ids.pseudonyms.str.head(15).str.to_integer(base=16)
+            is_in_doubt = pl.any_horizontal(pl.exclude("person").is_not_null())
+            self.tally.variants.append(
+                variants.with_columns(person=person).filter(is_in_doubt, ~is_out)
+            )
+        return is_out
+
+    def _read_other(self, header: str, values: pl.Series) -> pl.DataFrame:
         position = self.plan.others[header]
-        texts = blank_missing(distinct.values[0], position in self.plan.keeps_na)
-        hide = self.request.schema.others == "compared"
-        values = read_other_cells(texts, self.plan.decimal, position in self.plan.numeric, hide)
-        note = pl.lit(f"{header} holds what looks like an identifier, and was left empty")
-        return pl.select(
-            value=values,
-            fault=pl.lit(None, pl.String),
-            note=pl.when(values.is_null() & texts.is_not_null() & (not hide)).then(note),
-            is_blank=self._is_blank(texts, position),
+        written = blank_missing(values, position in self.plan.keeps_na)
+        plain, is_amount = text.tidy_cells(
+            written, self.plan.decimal, position in self.plan.numeric
         )
+        stored, note = self._blur(plain, position), pl.lit(None, pl.String)
+        if is_amount.sum() < plain.count() and self.request.schema.others == "compared":
+            stored = stored.zip_with(is_amount, text.hash_names(plain))
+        elif is_amount.sum() < plain.count():
+            plain = plain.zip_with(is_amount, text.empty_identifiers(plain))
+            stored = stored.zip_with(is_amount, text.hash_text(plain))
+            note = pl.when(plain.is_null() & written.is_not_null()).then(
+                pl.lit(f"{header} holds what looks like an identifier, and was left empty")
+            )
+        return pl.DataFrame({"value": stored, "plain": plain, "written": written}).with_columns(
+            fault=pl.lit(None, pl.String), note=note, is_blank=self._is_blank(written, position)
+        )
+
+    def _blur(self, numbers: pl.Series, position: int) -> pl.Series:
+        if self.plan.rounds_numbers:
+            return text.blur_numbers(numbers, text.SIGNIFICANT_DIGITS)
+        if position in self.plan.identifying:  # as coarse as it can be without changing a score
+            return numbers.cast(pl.Float64, strict=False).cast(pl.Float32).cast(pl.String)
+        return numbers
 
     def _is_blank(self, texts: pl.Series, position: int) -> pl.Series:
         """Empty cells, and those of a header that comes again where files were joined."""
@@ -170,7 +208,7 @@ class RowReader:
         if all(blank is not None for blank in blanks):
             is_kept = ~np.all(np.array(blanks), axis=0)
         for ours in fields.keys() & set(self.request.schema.people_columns):
-            opted_out = fields[ours].rows_where(VALUE.is_in(self.excluded.implode()))
+            opted_out = fields[ours].rows_where(pl.col("is_excluded"))
             if opted_out is not None:
                 self.tally.opted_out += int((opted_out & is_kept).sum())
                 is_kept &= ~opted_out
@@ -189,6 +227,9 @@ class RowReader:
         column = self.request.schema.columns.get(name)
         name = (column and column.stored_as) or name
         derived = {key: name + key for key in one.results.columns if key.startswith("_")}
+        if self.with_raw_text:
+            raw = {"plain": name + PLAIN, "written": name + WRITTEN}
+            derived |= {key: raw[key] for key in raw if key in one.results}
         return one.results.select("value", *derived).rename({"value": name, **derived})[codes]
 
     def _count_cells(self, name: str, counted: pl.DataFrame) -> None:
@@ -203,3 +244,12 @@ class RowReader:
                 distinct_texts=VALUE.filter(~is_number).str.to_lowercase().n_unique(),
             )
             self.tally.others[name.removeprefix("other:")].update(counts.row(0, named=True))
+
+
+def _refuse_short_floats(columns: list[pa.ChunkedArray], where: str) -> None:
+    for column in columns:
+        if pa.types.is_float32(column.type) and (pl.Series(column).abs() >= _FLOAT32_WHOLE).any():
+            raise InputError(
+                f"{where} has long ids as 32-bit floats, which have lost their last digits. "
+                "Export the column again as text."
+            )

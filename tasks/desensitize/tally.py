@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
+
 from wayfolk.storage.tables import spell_content
 
 LINES_KEPT = 1000  # for each rule and file
@@ -20,6 +22,9 @@ class Tally:
     notes: Counter[str] = field(default_factory=Counter)  # cells mended in rows that were kept
     others: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     content: int = 0  # a hash of the rows that does not depend on their order
+    listed_found: set[int] = field(default_factory=set)  # rows of the opt-out list that matched
+    listed_alike: set[int] = field(default_factory=set)  # those that would, if spelt otherwise
+    variants: list[pl.DataFrame] = field(default_factory=list)  # as `Ids.variants`, by `person`
 
     def reject(self, rule: str, lines: Any) -> None:
         if len(lines):
@@ -31,6 +36,9 @@ class Tally:
         self.rows, self.opted_out = self.rows + batch.rows, self.opted_out + batch.opted_out
         self.rejected.update(batch.rejected)
         self.notes.update(batch.notes)
+        self.listed_found |= batch.listed_found
+        self.listed_alike |= batch.listed_alike
+        self.variants += batch.variants
         for rule, lines in batch.lines.items():
             self.lines[rule] = (self.lines[rule] + lines)[:LINES_KEPT]
         for name, counts in batch.others.items():
@@ -40,4 +48,6 @@ class Tally:
 
     def as_facts(self) -> dict[str, Any]:
         """The tally as JSON."""
-        return vars(self) | {"content": spell_content(self.content)}
+        facts = {name: value for name, value in vars(self).items() if name != "variants"}
+        listed = {name: sorted(facts[name]) for name in ("listed_found", "listed_alike")}
+        return facts | listed | {"content": spell_content(self.content)}

@@ -58,4 +58,6 @@ def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:
         column = column.cast(pa.string())
     encoded = pyarrow.compute.dictionary_encode(column, null_encoding="encode").combine_chunks()
     texts = pl.Series("value", encoded.dictionary).cast(pl.String).str.strip_chars()
+    if pa.types.is_decimal(column.type):
+        texts = texts.str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     return texts, encoded.indices.to_numpy()

@@ -8,7 +8,8 @@ from pathlib import Path
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Header, Input
 from wayfolk.jobs.settings import suggest
-from wayfolk.schemas import Schema, fold_header
+from wayfolk.schemas import ID_LIST, Schema, fold_header
+from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.tasks.ingest import reader
 from wayfolk.tasks.ingest.database import describe_query
 from wayfolk.tasks.ingest.reader import Layout, Rows
@@ -22,6 +23,7 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
     """Find the sheet, separator and header row. `expected` are further headers to look for."""
     if source.postgres:
         header, fingerprint = describe_query(source.postgres)
+        header = tuple(map(mask_ids, header))
         return Layout(Survey("postgres", fingerprint), header, len(header), query=source.postgres)
     survey = survey_file(path, source.encoding)
     mapped = [header for ours in source.columns for header in source.headers_of(ours)]
@@ -30,7 +32,7 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
     by_position = any(isinstance(header, int) for header in mapped)
     layout = Layout(survey)
     if survey.format == "parquet":
-        header = tuple(reader.read_parquet_header(path, survey))
+        header = tuple(map(mask_ids, reader.read_parquet_header(path, survey)))
         layout = replace(layout, header=header, width=len(header))
     else:
         if survey.format == "excel":
@@ -39,8 +41,10 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
             rows = sheets[layout.sheet or ""]
         else:
             separator, rows = reader.read_text_top(path, survey, source.separator)
+            if schema == ID_LIST and not source.separator and _lists_revealed_ids(rows, wanted):
+                separator, rows = reader.read_text_top(path, survey, "\t")
             layout = replace(layout, separator=separator)
-        layout = _locate_table(layout, rows, wanted, by_position)
+        layout = _locate_table(layout, rows, wanted, by_position, schema == ID_LIST)
     if layout.width > MAX_COLUMNS:
         raise InputError(
             f"{path.name}: it has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
@@ -53,9 +57,9 @@ def match_columns(
     path: Path, name: str, layout: Layout, source: Input, schema: Schema
 ) -> dict[str, list[int]]:
     """The positions, from 0, of each of our columns that the file has."""
-    ignored = {fold_header(header) for header in source.ignore}
+    ignored = {column_key(header) for header in source.ignore}
     # A column that is only one part of an id, such as a birth date, keeps its own meaning too.
-    taken = {fold_header(h) for h in source.columns.values() if isinstance(h, str)}
+    taken = {column_key(h) for h in source.columns.values() if isinstance(h, str)}
     columns = {}
     for ours, column in schema.columns.items():
         if ours in source.columns:
@@ -76,9 +80,11 @@ def match_columns(
 def _position(path: Path, layout: Layout, header: Header) -> int | None:
     if isinstance(header, int):
         return header - 1 if header <= layout.width else None
-    found = [k for k, cell in enumerate(layout.header) if fold_header(cell) == fold_header(header)]
+    found = [k for k, cell in enumerate(layout.header) if column_key(cell) == column_key(header)]
     if len(found) > 1:
-        raise InputError(f"{path.name}: two columns are called '{header}'. Rename one of them.")
+        raise InputError(
+            f"{path.name}: two columns are called '{mask_ids(header)}'. Rename one of them."
+        )
     return found[0] if found else None
 
 
@@ -136,22 +142,38 @@ def _choose_sheet(path: Path, sheets: dict[str, Rows], sheet: str | None, wanted
     if len(chosen) != 1:
         problem = "several sheets could be the table" if chosen else f"no sheet '{sheet}'"
         raise InputError(
-            f"{path.name}: {problem}. It has: {', '.join(sheets)}. Name one as `sheet` in the job."
+            f"{path.name}: {problem}. It has: {mask_ids(', '.join(sheets))}. "
+            "Name one as `sheet` in the job."
         )
     return chosen[0]
 
 
-def _locate_table(layout: Layout, rows: Rows, wanted: set[str], by_position: bool) -> Layout:
+def _lists_revealed_ids(rows: Rows, wanted: set[str]) -> bool:
+    """Whether the bars part no columns, but only those of one id, as in `WANG/AN | 1980-03-01`."""
+    parted = [row for row in rows if len(row) > 1]
+    is_padded = all(row[0].endswith(" ") and row[-1].startswith(" ") for row in parted)
+    return bool(parted) and is_padded and not any(_hits(row, wanted) for row in parted)
+
+
+def _locate_table(
+    layout: Layout, rows: Rows, wanted: set[str], by_position: bool, is_list: bool
+) -> Layout:
     filled = [k for k, row in enumerate(rows) if _filled(row)]
     if not filled:
         return layout
     top = max(filled, key=lambda k: (_hits(rows[k], wanted), _filled(rows[k]), -k))
-    has_header = _hits(rows[top], wanted) > 0
+    # A cell of data may happen to be one of our names, as DEPARTURE is.
+    has_header = _hits(rows[top], wanted) > 0 and not (
+        (by_position or top > filled[0]) and _is_like(rows[top], rows[top + 1 :] + rows[:top])
+    )
     if not has_header:
         usual = Counter(_filled(rows[k]) for k in reversed(filled)).most_common(1)[0][0]
         top = next(k for k in filled if _filled(rows[k]) >= min(usual, 2))
         has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
-    body = [rows[k] for k in filled if k >= top + has_header]
+    # Where files were joined, the first may have had no header.
+    above = [k for k in filled if k < top and _is_data(rows[k], rows[top + 1 :], is_list)]
+    first = min(above, default=top + has_header)
+    body = [rows[k] for k in filled if k >= first and not (k == top and has_header)]
     if not body and len(rows) < reader.TOP_ROWS and len(rows[top]) <= MAX_COLUMNS:
         return layout
     widths = Counter(map(len, body or [rows[top]]))
@@ -162,13 +184,40 @@ def _locate_table(layout: Layout, rows: Rows, wanted: set[str], by_position: boo
         width < named or any(_filled(row[len(rows[top]) :]) for row in body if len(row) == width)
     ):
         width = len(rows[top])
-    header = [" ".join(cell.lstrip("\ufeff").split()) for cell in rows[top]] + [""] * width
+    header = [mask_ids(" ".join(cell.lstrip("\ufeff").split())) for cell in rows[top]] + [
+        ""
+    ] * width
     return replace(
         layout,
         header=tuple(header[:width]) if has_header else (),
         width=width,
-        skip_rows=top + has_header,
+        skip_rows=first,
     )
+
+
+def _shape(cell: str) -> str:
+    """Such as `a0000` for `PN0060`."""
+    return re.sub(r"\d", "0", re.sub(r"[^\W\d]+", "a", cell.strip()))
+
+
+def _is_like(row: list[str], others: Rows) -> bool:
+    """Whether a row has data, and each such cell has the shape of another in its column."""
+    cells = {k: _shape(cell) for k, cell in enumerate(row) if _LIKE_DATA.search(cell)}
+    return bool(cells) and all(
+        any(_shape(other[k]) == shape for other in others if len(other) > k)
+        for k, shape in cells.items()
+    )
+
+
+def _is_data(row: list[str], below: Rows, is_list: bool) -> bool:
+    """Whether a row above the header belongs to the table. In a list of people, doubt says yes."""
+    if not is_list:
+        return _filled(row) >= max(map(_filled, below), default=0) > 2 and _is_like(row, below)
+    shapes = {_shape(other[0]) for other in below if other}
+    is_title = (
+        re.search(r"a:? a|a:|^[#=-]+(?: |$)", _shape(row[0])) and _shape(row[0]) not in shapes
+    )
+    return not is_title or any("a a" in shape for shape in shapes)
 
 
 def _is_header(row: list[str], below: Rows) -> bool:

@@ -12,6 +12,9 @@ URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\
 # A cell that holds one of these is emptied, whatever its column.
 IDENTIFIER = rf"{EMAIL}|(\d[ ()-]{{0,2}}){{9,}}|\d{{7}}|://"
 DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
+COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
+PHONE_DIGITS = 7  # the fewest that a phone number has
+LONG_NUMBER = rf"^[-+]?\d{{{PHONE_DIGITS},}}$"
 
 PHONES = "holds phone numbers"
 IDS = "holds phone numbers or other ids"
@@ -25,17 +28,18 @@ _WHOSE = (
     r"|subscriber|passenger|holder|account|owner|guest|member|home|work|billing|postal|street"
     r"|alt|other|primary|secondary|emergency|spouse) ?)*"
 )
-_NUMBER = r"( ?(no|nr|num|number))?( ?\d)?"
+_WHICH = r"( (\d|a|b|home|work|on \w+))?"
+_NUMBER = rf"( ?(no|nr|num|number))?\d?{_WHICH}"
 _HEADERS = {
-    "holds names": rf"{_WHOSE}names?|姓名|名字|户名",
+    "holds names": rf"{_WHOSE}names?{_WHICH}|.*(姓名|名字|户名)",
     PHONES: (
         rf"{_WHOSE}(tel|(tele|cell|mobile)? ?phone|mobile|msisdn){_NUMBER}|.*(手机号|电话)(号?码)?"
     ),
     "holds e-mail addresses": rf"{_WHOSE}e? ?mail( address)?|邮箱",
-    "holds addresses": rf"{_WHOSE}(ip )?(address|street)( line)?( ?\d)?|地址|住址",
+    "holds addresses": rf"{_WHOSE}(ip )?(address|street)( line)?( ?\d)?|.*(地址|住址)",
     IDS: (
         rf"(.* )?(imsi|imei|iccid|iban|ssn|passport|national id|id card|card number){_NUMBER}"
-        r"|.*身份证.*"
+        r"|.*(身份证|证件号).*"
     ),
 }
 _VALUES = {
@@ -53,10 +57,18 @@ _ID_WORD = (
 _PERSON_WORD = r"(.* )?(name|customer|client|contact|subscriber|passenger|holder|owner|guest|user)"
 
 
+def holds_identifier(texts: pl.Series) -> pl.Series:
+    """Whether each text has an e-mail address, a URL or a long number that is no date."""
+    return texts.str.contains(IDENTIFIER) & ~texts.str.contains(DATE)
+
+
 def find_danger(
-    header: str, values: pl.Series, counts: np.ndarray, allowed: list[str]
+    header: str, values: pl.Series, counts: np.ndarray, ids: pl.Series, allowed: list[str]
 ) -> str | None:
-    """Why a column must be dropped, if it must. `counts` are the rows with each distinct value."""
+    """Why a column must be dropped, if it must.
+
+    `counts` are the people with each distinct value, and `ids` the table's own ids of people.
+    """
     name = pl.lit(header)
     words, sensitive = pl.select(a=split_words(name), b=is_sensitive(name, allowed)).row(0)
     if sensitive:
@@ -68,6 +80,8 @@ def find_danger(
     for danger, pattern in _VALUES.items():
         if counts[values.str.contains(pattern).to_numpy()].sum() > 0.2 * counts.sum():
             return danger
+    if _refers_to_people(values, ids):
+        return IDS
     return _find_unique(words, values, int(counts.sum())) if len(values) else None
 
 
@@ -76,9 +90,22 @@ def may_be_person_id(header: str, danger: str) -> bool:
     return danger in (PHONES, IDS, ID_LIKE) or (danger == NEARLY_UNIQUE and "id" in header.lower())
 
 
+def _refers_to_people(values: pl.Series, ids: pl.Series) -> bool:
+    """Whether the numbers are other people's ids. Low ids are too like counts to tell."""
+    numbers, known = (
+        one.cast(pl.Int64, strict=False).drop_nulls().to_numpy() for one in (values, ids)
+    )
+    if min(len(numbers), len(known)) <= 20 or known.min() < 1000:
+        return False
+    referred = numbers[np.isin(numbers, known)]
+    return len(referred) > 0.9 * len(values) and np.ptp(referred) > np.ptp(known) / 2
+
+
 def _find_unique(words: str, values: pl.Series, rows: int) -> str | None:
     digits = values.str.extract(r"^(\d+)(?:\.0)?$").drop_nulls()
-    lengths = digits.str.len_bytes().filter(digits.str.len_bytes() >= 9)
+    is_short = digits.str.len_bytes() <= PHONE_DIGITS
+    is_price_or_date = digits.str.contains(rf"^\d{{6}}00$|{COMPACT_DATE}")
+    lengths = digits.filter(~is_short & ~is_price_or_date).str.len_bytes()
     # Amounts vary in length; phone numbers and national ids do not.
     if len(lengths) and lengths.unique_counts().sort()[-1] > 0.9 * len(values):
         return IDS

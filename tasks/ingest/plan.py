@@ -1,5 +1,7 @@
 """The plan for reading one file. It holds no row."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -8,9 +10,15 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
-from wayfolk.schemas import Schema, fold_header
+from wayfolk.schemas import Schema
+from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.tasks.ingest import identifying, times
-from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct, holds_country_codes
+from wayfolk.tasks.ingest.distinct import (
+    Distinct,
+    blank_missing,
+    find_distinct,
+    holds_country_codes,
+)
 from wayfolk.tasks.ingest.header import find_layout, match_columns
 from wayfolk.tasks.ingest.numbers import find_decimal_mark, plain_numbers
 from wayfolk.tasks.ingest.reader import BATCH_CELLS, Batch, Layout, read_batches
@@ -28,6 +36,21 @@ class Request:
     schema: Schema
     allow_sensitive: list[str] = field(default_factory=list)
     trained_on: list[str] | None = None  # when scoring: the other columns that the model knows
+    rounds_numbers: bool = True  # a model of format 1 was trained on all their digits
+    masked_name: str | None = None  # where files are named after their people
+
+    @property
+    def file_name(self) -> str:
+        """What messages and reports call the file."""
+        return self.masked_name or mask_ids(self.path.name)
+
+    @contextmanager
+    def masking(self) -> Iterator[None]:
+        """Let no error of the block name the file otherwise."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(str(error).replace(self.path.name, self.file_name)) from None
 
     def numbers_rows(self, plan: "Plan") -> bool:
         """Whether row numbers stand in for this file's absent `person_id`."""
@@ -46,6 +69,8 @@ class Plan:
     decimal: str = "."
     keeps_na: list[int] = field(default_factory=list)
     numeric: list[int] = field(default_factory=list)  # other columns where long numbers are amounts
+    identifying: list[int] = field(default_factory=list)  # kept only because the model needs them
+    rounds_numbers: bool = True
 
     @property
     def positions(self) -> list[int]:
@@ -54,8 +79,22 @@ class Plan:
         return sorted({*named, *self.others.values()})
 
 
+@dataclass(frozen=True)
+class Planned:
+    """A file as it was when its plan was made."""
+
+    request: Request
+    stamp: list[int]  # empty for a query
+    plan: Plan
+
+
 def plan_file(request: Request) -> Plan:
     """Work out a file's dialect, columns and spellings, and which columns must be dropped."""
+    with request.masking():
+        return _plan_file(request)
+
+
+def _plan_file(request: Request) -> Plan:
     path, source, schema = request.path, request.source, request.schema
     layout = find_layout(path, source, schema, request.trained_on or [])
     if not layout.width:
@@ -85,23 +124,23 @@ def _find_others(request: Request, plan: Plan) -> dict[str, int]:
         return {}
     path, layout = request.path, plan.layout
     headers = {k: layout.name_column(k) for k in range(layout.width)}
-    ignored = {fold_header(header): header for header in request.source.ignore}
-    unknown = ignored.keys() - set(map(fold_header, headers.values()))
+    ignored = {column_key(header): header for header in request.source.ignore}
+    unknown = ignored.keys() - set(map(column_key, headers.values()))
     if unknown and request.trained_on is None:
         raise InputError(
             f"{path.name}: `ignore` under [inputs.{request.name}] names "
-            f"'{ignored[min(unknown)]}', which is no column. It has: {', '.join(headers.values())}."
+            f"'{mask_ids(ignored[min(unknown)])}', which is no column. It has: {', '.join(headers.values())}."
         )
     # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
-    taken = {*ignored, *map(fold_header, [*request.schema.columns, *request.source.columns])}
+    taken = {*ignored, *map(column_key, [*request.schema.columns, *request.source.columns])}
     for mapped in map(request.source.headers_of, request.source.columns):
-        taken |= {fold_header(h if isinstance(h, str) else headers.get(h - 1, "")) for h in mapped}
+        taken |= {column_key(h if isinstance(h, str) else headers.get(h - 1, "")) for h in mapped}
     others: dict[str, int] = {}
     for position, header in headers.items():
         is_unnamed = layout.header and not layout.header[position]
-        if position in plan.positions or fold_header(header) in taken or is_unnamed:
+        if position in plan.positions or column_key(header) in taken or is_unnamed:
             continue
-        if fold_header(header) in map(fold_header, others):
+        if column_key(header) in map(column_key, others):
             raise InputError(f"{path.name}: two columns are called '{header}'. Rename one of them.")
         others[header] = position
     return others
@@ -158,29 +197,41 @@ def _reads(values: pl.Series, time_format: str) -> bool:
 
 
 def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
-    known = {fold_header(header) for header in request.trained_on or ()}
-    others, dropped, numeric = {}, {}, []
+    """What a column holds is judged in training. When scoring, that verdict stands."""
+    if not plan.others:
+        return plan
+    known = {column_key(header) for header in request.trained_on or ()}
+    whose = next((plan.columns[o] for o in request.schema.people_columns if o in plan.columns), [])
+    people = find_distinct([sample.columns[k] for k in whose]) if whose else None
+    ids = people.values[0] if people else pl.Series([], dtype=pl.String)
+    others, dropped, numeric, needed = {}, {}, [], []
     for header, position in plan.others.items():
         distinct = find_distinct([sample.columns[position]])
         values = plain_numbers(blank_missing(distinct.values[0]), plan.decimal)
-        counts = np.bincount(distinct.codes, minlength=len(values))[values.is_not_null().to_numpy()]
+        counts = _count_people(distinct, people)[values.is_not_null().to_numpy()]
         values = values.drop_nulls()
-        danger = identifying.find_danger(header, values, counts, request.allow_sensitive)
-        # How many values differ depends on the file's length, so training's verdict stands.
+        danger = identifying.find_danger(header, values, counts, ids, request.allow_sensitive)
         is_varied = danger in (identifying.NEARLY_UNIQUE, identifying.DATES)
-        is_by_count = is_varied or danger == identifying.ID_LIKE
-        is_compared = is_varied and request.schema.others == "compared"
-        if is_compared or (is_by_count and fold_header(header) in known):
+        if is_varied and request.schema.others == "compared":
             danger = None
-        if not danger and request.trained_on is not None and fold_header(header) not in known:
-            danger = "the model was not trained on it"
-        if danger:
-            dropped[header] = danger
+        if column_key(header) in known:
+            needed += [position] if danger and not is_varied else []
+        elif danger or request.trained_on is not None:
+            dropped[header] = danger or "the model was not trained on it"
             continue
         others[header] = position
-        if (
-            counts[values.cast(pl.Float64, strict=False).is_not_null().to_numpy()].sum()
-            > counts.sum() / 4
-        ):
+        is_number = values.cast(pl.Float64, strict=False).is_not_null().to_numpy()
+        if counts[is_number].sum() > counts.sum() / 4:
             numeric.append(position)
-    return replace(plan, others=others, dropped=dropped, numeric=numeric)
+    plan = replace(plan, others=others, dropped=dropped, numeric=numeric)
+    return (
+        plan if request.rounds_numbers else replace(plan, identifying=needed, rounds_numbers=False)
+    )
+
+
+def _count_people(column: Distinct, people: Distinct | None) -> np.ndarray:
+    """How many people have each distinct value. Without ids, each row is a person."""
+    codes = column.codes
+    if people and len(people.values[0]) < len(codes):
+        codes = pl.DataFrame({"value": codes, "person": people.codes}).unique()["value"].to_numpy()
+    return np.bincount(codes, minlength=len(column.values[0]))

@@ -40,6 +40,9 @@ class Layout:
         """The header at a position from 0, or `column_1` and so on where there is none."""
         return (self.header and self.header[position]) or f"column_{position + 1}"
 
+    def position_of(self, name: str) -> int:
+        return next(k for k in range(self.width) if self.name_column(k) == name)
+
 
 @dataclass
 class Batch:

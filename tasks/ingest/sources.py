@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
+from wayfolk.storage.masking import mask_ids
 
 _NOT_DATA = re.compile(r"^[._~]|^readme|\.(md|toml|pdf|md5|sha256|tmp|part|crc)$", re.IGNORECASE)
 
@@ -37,7 +38,9 @@ def find_files(
         days = list(find_days(path))
         held = f" Its files run from {days[0]} to {days[-1]}: see --as-of." if days else ""
         shown = path if day == date.max else fill_date(path, day)
-        raise InputError(f"{shown}: no such file. Check `path` under [inputs.{name}].{held}")
+        raise InputError(
+            f"{mask_ids(str(shown))}: no such file. Check `path` under [inputs.{name}].{held}"
+        )
     return files
 
 

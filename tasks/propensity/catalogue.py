@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from wayfolk.sensitive import is_sensitive, split_words
+from wayfolk.sensitive import split_words
 
 MAX_CATEGORIES = 20  # of one input that get features of their own
 MEASURES = {
@@ -96,10 +96,13 @@ def list_features(
     return [feature for feature in features if feature.subject in subjects]
 
 
-def tidy_categories(rows: pl.DataFrame, allowed: list[str]) -> pl.DataFrame:
-    """Spell each `category` one way, and drop the rows of those that must not be features."""
-    written = pl.col("category")
-    tidy = split_words(written).str.replace_all(" ", "_").replace(_SPELLINGS)
-    spellings = rows.select(written.unique()).filter(~is_sensitive(written, allowed))
-    renamed = rows.join(spellings.with_columns(tidy=tidy), on="category")
+def tidy_category(written: pl.Expr) -> pl.Expr:
+    """`Travel agency` and `agencies` become `agency`."""
+    return split_words(written).str.replace_all(" ", "_").replace(_SPELLINGS)
+
+
+def tidy_categories(rows: pl.DataFrame) -> pl.DataFrame:
+    """Spell each `category` one way, and drop the rows that have none."""
+    spellings = rows.select(pl.col("category").unique())
+    renamed = rows.join(spellings.with_columns(tidy=tidy_category(pl.col("category"))), "category")
     return renamed.drop("category").rename({"tidy": "category"})

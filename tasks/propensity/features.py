@@ -13,8 +13,9 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.frames import fingerprint_rows
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
-from wayfolk.sensitive import ADULT_AGE, blank_sensitive
+from wayfolk.sensitive import ADULT_AGE
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
@@ -43,12 +44,10 @@ def describe_people(
     """The shard's `rows` at each cut-off. Ages are taken on `day` where there is no cut-off."""
     plan, frames = Plan.read(planned), []
     for cutoff in dict.fromkeys([*plan.periods.labelled, plan.periods.scored]):
-        rows = _list_people(shard, plan, job, cutoff, day)
+        rows = _list_people(shard, plan, cutoff, day)
         if plan.features and cutoff:
             window = Window(cutoff, plan.periods.days)
-            rows = _add_records(
-                rows, shard, planned, stays.get(str(cutoff - timedelta(1))), job, window
-            )
+            rows = _add_records(rows, shard, planned, stays.get(str(cutoff - timedelta(1))), window)
         if cutoff and cutoff in plan.periods.labelled:
             labels = label_trips(rows["person_id"], shard["labels"], cutoff, job.horizon)
             rows = rows.with_columns(_label=labels, _time=pl.lit(cutoff).cast(pl.Datetime("ms")))
@@ -57,7 +56,7 @@ def describe_people(
         frames.append(rows.with_columns(_is_scored=pl.lit(cutoff == plan.periods.scored)))
     rows = pl.concat(frames)
     names = [*plan.columns, *(feature.name for feature in plan.features)]
-    rows = rows.with_columns(_fingerprint=rows.select(names or "person_id").hash_rows())
+    rows = rows.with_columns(fingerprint_rows(rows.select(names or "person_id")))
     return {"rows": _mark_latest(rows)}
 
 
@@ -66,12 +65,10 @@ def day_for_ages(tables: Tables, day: date) -> date | None:
     return day if "people" in tables and "birth_date" in tables["people"].columns else None
 
 
-def _list_people(
-    shard: Tables, plan: Plan, job: OutboundJob, cutoff: date | None, day: date | None
-) -> pl.DataFrame:
+def _list_people(shard: Tables, plan: Plan, cutoff: date | None, day: date | None) -> pl.DataFrame:
     """Who has a row at this cut-off, with their columns of `people` as they stood then."""
     if "people" in shard:
-        rows = _read_people(shard, plan, job, cutoff, day)
+        rows = _read_people(shard, plan, cutoff, day)
     else:
         assert cutoff is not None
         window = Window(cutoff, plan.periods.days)
@@ -95,9 +92,7 @@ def _list_people(
     ).drop("_age", strict=False)
 
 
-def _read_people(
-    shard: Tables, plan: Plan, job: OutboundJob, cutoff: date | None, day: date | None
-) -> pl.DataFrame:
+def _read_people(shard: Tables, plan: Plan, cutoff: date | None, day: date | None) -> pl.DataFrame:
     people = shard["people"]
     held, rows = people.columns, people.scan()
     age = age_on(held, cutoff - timedelta(1) if cutoff else day or date.max)
@@ -119,12 +114,7 @@ def _read_people(
     if "time" in held and (plan.has_trips or plan.features):
         latest = pl.col("_time").eq_missing(pl.col("_time").max().over("person_id"))
         rows = rows.filter(latest).with_columns(_time=_NO_TIME)
-    return _blank_sensitive(rows.collect(), plan.columns, job.allow_sensitive)
-
-
-def _blank_sensitive(rows: pl.DataFrame, columns: list[str], allowed: list[str]) -> pl.DataFrame:
-    texts = [name for name in columns if rows.schema[name] == pl.String and name not in allowed]
-    return rows.with_columns(blank_sensitive(rows[name], allowed) for name in texts)
+    return rows.collect()
 
 
 def _add_records(
@@ -132,11 +122,10 @@ def _add_records(
     shard: Tables,
     planned: Stored,
     stays: list[Stored] | None,
-    job: OutboundJob,
     window: Window,
 ) -> pl.DataFrame:
     people, key_cells = rows["person_id"].unique(), planned.frame("key_cells")
-    topics = sort_records(shard, people, planned, window, job.allow_sensitive)
+    topics = sort_records(shard, people, planned, window)
     if stays:
         whose = next(shard[name].shard for name in ABOUT_PEOPLE if name in shard)
         topics |= sort_stays(stays[1:], stays[0], whose, people, key_cells)

@@ -8,10 +8,11 @@ from pydantic import BaseModel
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
 from wayfolk.schemas import fold_header
-from wayfolk.sensitive import MIN_GROUP
+from wayfolk.sensitive import MIN_GROUP, is_sensitive
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.calls.contacts import read_starter_numbers
+from wayfolk.tasks.desensitize.text import HASHED
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.propensity.catalogue import (
     MAX_CATEGORIES,
@@ -39,6 +40,7 @@ class Plan(BaseModel):
     features: list[Feature]
     has_trips: bool
     periods: Periods
+    withheld: list[str] = []  # the columns whose values no reason may show
 
     @classmethod
     def read(cls, holder: Stored, name: str = "plan") -> "Plan":
@@ -65,9 +67,8 @@ def plan_training(
     }
     if "events" in tables:
         counts = scan_all(surveys, "categories").collect()
-        early = tidy_categories(
-            counts.filter(pl.col("day") < periods.cutoffs[0]), job.allow_sensitive
-        )
+        is_spelt = ~pl.col("category").str.starts_with(HASHED)
+        early = tidy_categories(counts.filter(is_spelt, pl.col("day") < periods.cutoffs[0]))
         people = early.group_by("category").agg(pl.sum("len"))
         categories["events_all"] = _commonest(people.filter(pl.col("len") >= MIN_GROUP))
     subjects = [name for name in ("web", "calls", "events") if name in tables]
@@ -117,13 +118,11 @@ def read_lists(tables: Tables, job: OutboundJob) -> dict[str, pl.DataFrame]:
         "service_numbers": read_starter_numbers(job.region if "calls" in tables else None),
         "key_cells": pl.DataFrame(schema={"cell_id": pl.String, "category": pl.String}),
     }
-    return {
-        name: tidy_categories(
-            tables[name].read().select(starter.columns) if name in tables else starter,
-            job.allow_sensitive,
-        )
-        for name, starter in starters.items()
+    lists = starters | {
+        n: tables[n].read().select(starters[n].columns) for n in starters if n in tables
     }
+    is_usable = ~is_sensitive(pl.col("category"), job.allow_sensitive)
+    return {name: tidy_categories(rows.filter(is_usable)) for name, rows in lists.items()}
 
 
 def _commonest(counts: pl.DataFrame) -> list[str]:

@@ -14,9 +14,7 @@ LISTED = ("web_travel", "calls_service", "stays_key")  # a record of these makes
 _VISITS = {"person": pl.UInt32, "day": pl.Date, "place": pl.String, "seconds": pl.Float64}
 
 
-def sort_records(
-    shard: Tables, people: pl.Series, lists: Stored, window: Window, allowed: list[str]
-) -> Topics:
+def sort_records(shard: Tables, people: pl.Series, lists: Stored, window: Window) -> Topics:
     """The topics of the calls, web visits and events that lie within the window."""
 
     def scan(name: str, by: str = "person_id") -> pl.LazyFrame:
@@ -31,7 +29,7 @@ def sort_records(
     if "events" in shard:
         log = number_people(with_absent(scan("events"), value=pl.Float64), people)
         events = log.select("person", "time", "day", "category", "value")
-        topics["events_all"] = tidy_categories(events.collect().unique(), allowed)
+        topics["events_all"] = tidy_categories(events.collect().unique())
     return topics
 
 

@@ -9,11 +9,11 @@ import polars_hash
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import CampaignOutput
-from wayfolk.schemas import fold_header
+from wayfolk.storage.masking import column_key
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.node import stored
-from wayfolk.tasks.people import UNDER_AGE
+from wayfolk.tasks.people import UNDER_AGE, take_latest
 from wayfolk.tasks.propensity.planning import Plan
 from wayfolk.tasks.propensity.reasons import give_reasons
 from wayfolk.tasks.report import blocks
@@ -50,8 +50,12 @@ def list_campaign(
     people: Tables,
     output: CampaignOutput,
     threshold: float | None,
+    revealed: list[str],
 ) -> Parts:
-    """The `scores`, highest first, with ranks, reasons, kept columns and the control group."""
+    """The `scores`, highest first, with ranks, reasons, kept columns and the control group.
+
+    `revealed` are the columns that were not stored, and that publishing can read from the file.
+    """
     plan, decision = Plan.read(planned), model.value("model/decision")
     threshold = decision["threshold"] if threshold is None else threshold
     everyone = scan_all(scored, "scored").collect()
@@ -85,7 +89,7 @@ def list_campaign(
     scores = scores.select(pl.exclude("note"), "note")
     if output.control:
         scores = scores.with_columns(control=in_control(output.control))
-    scores = _carry_columns(scores, people, output.keep)
+    scores = _carry_columns(scores, people, output.keep, revealed)
     watched = [name for name, _ in decision["effects"][:WATCHED]]
     return {
         "scores": scores,
@@ -121,7 +125,9 @@ def in_control(share: float) -> pl.Expr:
     return (draw < share * 1_000_000).cast(pl.Int8)
 
 
-def _carry_columns(scores: pl.DataFrame, tables: Tables, keep: list[str]) -> pl.DataFrame:
+def _carry_columns(
+    scores: pl.DataFrame, tables: Tables, keep: list[str], revealed: list[str]
+) -> pl.DataFrame:
     if not keep:
         return scores
     held = (
@@ -129,20 +135,18 @@ def _carry_columns(scores: pl.DataFrame, tables: Tables, keep: list[str]) -> pl.
         if "people" in tables
         else []
     )
-    by_fold = {fold_header(name): name for name in held}
+    columns = {column_key(name): pl.lit(None, pl.String) for name in revealed}
+    columns |= {column_key(name): pl.col(name) for name in held}
     for name in keep:
-        if fold_header(name) not in by_fold:
+        if column_key(name) not in columns:
             raise InputError(
-                f"output.keep: `people` has no column '{name}' that can be carried. Ignored and "
-                f"identifying columns are never stored. It has: {', '.join(held) or 'none'}."
+                f"output.keep: `people` has no column '{name}' that can be carried. One that was "
+                f"left out of the model needs --reveal. It has: {', '.join(held) or 'none'}."
             )
-    rows = tables["people"].scan(as_written=True)
     kept = {
-        f"people_{name}" if name in scores else name: pl.col(by_fold[fold_header(name)])
-        for name in keep
+        f"people_{name}" if name in scores else name: columns[column_key(name)] for name in keep
     }
-    order: list[Any] = ["time"] * ("time" in held) + list(kept.values())
-    latest = rows.sort(order).unique("person_id", keep="last").select("person_id", **kept).collect()
+    latest = take_latest(tables["people"].scan(as_written=True), kept).collect()
     return scores.join(latest, on="person_id", how="left", maintain_order="left")
 
 

@@ -30,11 +30,10 @@ class TieRules:
     as_of: date | None = None
     region: str | None = None
     max_parties: int = 100
-    allow_sensitive: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, job: FamiliesJob, as_of: date | None) -> Self:
-        return cls(as_of, job.region, job.max_parties, tuple(job.allow_sensitive))
+        return cls(as_of, job.region, job.max_parties)
 
 
 @stored
@@ -48,11 +47,7 @@ def build_network(tables: Tables, rules: TieRules, model: Stored | None) -> Part
     else:
         rows = rows.rename({"a": "tie_a", "b": "tie_b"}, strict=False)
         pairs = ready.number_ends(rows.collect(), roster)
-        categories = (
-            model.value("model/categories")
-            if model
-            else ready.list_categories(pairs, list(rules.allow_sensitive))
-        )
+        categories = model.value("model/categories") if model else ready.list_categories(pairs)
         ties = ready.merge_ties(pairs, categories)
         travellers, counts = pl.concat([ties["a"], ties["b"]]), {}
     is_placeholder = structure.count_parties(_ends(ties), len(roster)) > rules.max_parties

@@ -4,7 +4,7 @@ import polars as pl
 
 from wayfolk.frames import with_absent
 from wayfolk.sensitive import ADULT_AGE
-from wayfolk.tasks.desensitize.identifiers import pseudonymise
+from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 
 GENERATION_YEARS = 16
 ID_DIGITS = 16

@@ -3,7 +3,7 @@
 import polars as pl
 
 from wayfolk.frames import list_commonest
-from wayfolk.sensitive import MIN_GROUP, blank_sensitive
+from wayfolk.sensitive import MIN_GROUP
 
 MAX_CATEGORIES = 20  # of one text column
 
@@ -20,13 +20,10 @@ def number_ends(pairs: pl.DataFrame, roster: pl.DataFrame) -> pl.DataFrame:
     return numbered.filter(pl.col("a") != pl.col("b")).drop("person_a", "person_b", *ends)
 
 
-def list_categories(ties: pl.DataFrame, allowed: list[str]) -> Categories:
+def list_categories(ties: pl.DataFrame) -> Categories:
     """The commonest values of each text column, each of which becomes a feature."""
-
-    def commonest(values: pl.Series) -> list[str]:
-        return list_commonest(blank_sensitive(values, allowed), MIN_GROUP, MAX_CATEGORIES)
-
-    return {name: commonest(ties[name]) for name, kind in ties.schema.items() if kind == pl.String}
+    texts = ties.select(pl.col(pl.String))
+    return {column.name: list_commonest(column, MIN_GROUP, MAX_CATEGORIES) for column in texts}
 
 
 def merge_ties(ties: pl.DataFrame, categories: Categories) -> pl.DataFrame:

@@ -4,6 +4,8 @@ from importlib.resources import files
 
 import polars as pl
 
+from wayfolk.tasks.desensitize.text import hash_hosts
+
 MAX_LABELS = 6  # in a pattern
 
 
@@ -13,30 +15,33 @@ def read_starter_hosts() -> pl.DataFrame:
 
 
 def match_hosts(hosts: pl.Series, keys: pl.DataFrame) -> pl.DataFrame:
-    """The `category` of each distinct `host` that matches a `pattern` of `keys`.
+    """The `category` of each distinct hashed `host` that matches a `pattern` of `keys`.
 
     A pattern with a dot matches that host and those under it. One with none matches any whole
     label. An IP address matches only itself. Of several patterns the longest wins.
 
     >>> keys = pl.DataFrame({"pattern": ["booking.com"], "category": ["hotels"]})
-    >>> match_hosts(pl.Series(["m.booking.com", "notbooking.com"]), keys).rows()
-    [('m.booking.com', 'hotels')]
+    >>> hosts = hash_hosts(pl.Series(["m.booking.com", "notbooking.com"]))
+    >>> match_hosts(hosts, keys).rows() == [(hosts[0], "hotels")]
+    True
     """
     bare = pl.col("pattern").str.to_lowercase().str.replace(r"^([a-z]+://)?[*.]*", "")
     patterns = keys.select("category", pattern=bare.str.replace(r"\.?(:\d+)?(/.*)?$", ""))
+    patterns = patterns.with_columns(
+        pattern=hash_hosts(patterns["pattern"]), length=pl.col("pattern").str.len_bytes()
+    )
     host, labels = pl.col("host"), pl.col("host").str.split(".")
     distinct = hosts.drop_nulls().unique().alias("host").to_frame()
-    names = distinct.filter(~host.str.contains(r"^[\d.]+$|:"))
     parts = [
         distinct.with_columns(pattern=host),
-        names.with_columns(pattern=labels).explode("pattern"),
+        distinct.with_columns(pattern=labels).explode("pattern"),
         *(
-            names.filter(labels.list.len() > count).with_columns(
+            distinct.filter(labels.list.len() > count).with_columns(
                 pattern=labels.list.tail(count).list.join(".")
             )
             for count in range(2, MAX_LABELS + 1)
         ),
     ]
     matches = pl.concat(parts).join(patterns, on="pattern")
-    ranked = matches.sort(pl.col("pattern").str.len_bytes(), "category", descending=[True, False])
+    ranked = matches.sort("length", "category", descending=[True, False])
     return ranked.unique("host", keep="first").select("host", "category")

@@ -13,22 +13,29 @@ def forget(
     /,
     *,
     column: Annotated[
-        str | None, Parameter(help="The column of ids, unless it is person_id or the only one.")
+        list[str] | None,
+        Parameter(
+            help="The column of ids, unless it is person_id or the only one. Give it once for each "
+            "column of an id that has several.",
+            negative="",
+        ),
     ] = None,
 ) -> None:
     """Erase the people listed from the workspace, and keep them out of later runs."""
+    from wayfolk.storage.masking import mask_ids
     from wayfolk.storage.workspace import workspace
     from wayfolk.tasks.forgetting import forget_people
 
     erasure = forget_people(file, column)
     if not erasure.matched:
+        known = f" ({erasure.known:,} had been forgotten before)" if erasure.known else ""
         raise InputError(
-            f"{file.name}: none of its {erasure.listed:,} ids matched anyone in {workspace()}"
-            + f" ({erasure.known:,} had been forgotten before)" * bool(erasure.known)
-            + ". Check that they are spelt as in the inputs. They are kept out of later runs."
+            f"{mask_ids(file.name)}: none of its {erasure.listed:,} ids matched anyone in "
+            f"{workspace()}{known}. Check that it holds the same kind of id as the inputs. "
+            "Whoever comes with one of these ids is kept out of later runs."
         )
     print(f"Matched {erasure.matched:,} of {erasure.listed:,} people, and erased them.")
-    print("All who are listed are kept out of later runs.")
+    print("Whoever comes with one of the listed ids is kept out of later runs.")
     listings = {
         "These model versions were trained on them. Train again to replace them": erasure.versions,
         "This output was written outside the workspace, and is yours to erase": erasure.outside,

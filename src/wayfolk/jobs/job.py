@@ -28,6 +28,11 @@ class Output(Settings):
     postgres: ScoreTable | None = None
     """A PostgreSQL table that takes the scores too."""
 
+    @property
+    def kept_columns(self) -> list[str]:
+        """The columns of `people` that are carried through to the scores."""
+        return []
+
 
 class Scoring(Settings):
     """What scoring does otherwise than training."""
@@ -60,8 +65,8 @@ class Job(Settings):
     """Such as Asia/Shanghai. Needed when an input has epoch or zoned times."""
     region: str | None = None
     """The home country, such as CN. With it, spellings of one phone number are one person."""
-    case_sensitive_ids: bool = False
-    """Whether `aB1` and `Ab1` are two people."""
+    case_sensitive_ids: bool | None = None
+    """Whether `aB1` and `Ab1` are two people. While it is unset, such a pair stops the run."""
     allow_sensitive: list[str] = []
     """Categories or columns that tell of health, religion or ethnicity and may still be used."""
     max_rejected: float = Field(0.05, ge=0, le=1)

@@ -55,7 +55,7 @@ class NextLocationJob(StayRules, Job):
         return self.train
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
-        visit = {"person_id": PERSON, "time": Column("time", aliases=("start",))}
+        visit = {"person_id": PERSON, "time": Column("time", is_past=True, aliases=("start",))}
         visit |= {"place_id": Column("key"), "end": optional("time"), "category": optional("text")}
         return self.inputs.mobility_schemas() | {
             "visits": Schema(visit | position_columns(required=False, nullable=True), is_log=True),

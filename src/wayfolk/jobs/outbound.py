@@ -1,5 +1,6 @@
 """The job of the `outbound` flow."""
 
+from dataclasses import replace
 from datetime import date, timedelta
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -59,11 +60,15 @@ class CampaignOutput(Output):
     top: PositiveInt | Share | None = None
     """Write only the highest scores: a number of people, or a share such as 0.1."""
     keep: list[str] = Field(default=[])
-    """Columns of `people` to carry through to the scores."""
+    """Columns of `people` to carry through to the scores. Rare text shows only with real ids."""
     control: float = Field(0, ge=0, lt=1)
     """The share of the list to mark as `control`. A person stays in their group from run to run."""
     reasons_for: NonNegativeInt = 250_000
     """Give reasons for this many of the highest scores."""
+
+    @property
+    def kept_columns(self) -> list[str]:
+        return self.keep
 
 
 class OutboundJob(StayRules, Job):
@@ -122,20 +127,19 @@ class OutboundJob(StayRules, Job):
             "app_id": optional("key"),
             "bytes": optional("number", lenient=True),
         }
+        event = {"category": Column("category"), "value": optional("number", lenient=True)}
         people = {"person_id": PERSON, **label, "time": optional("time"), **AGE}
         schemas = self.inputs.mobility_schemas() | {
             "people": Schema(people, others="features", may_number_rows=True),
             "calls": Schema(record | calls | usage, is_log=True),
             "web": Schema(record | web | usage, is_log=True),
-            "events": Schema(
-                record | category | {"value": optional("number", lenient=True)}, is_log=True
-            ),
+            "events": Schema(record | event, is_log=True),
             "host_keys": Schema({"pattern": Column("text", aliases=("host", "domain"))} | category),
             "service_numbers": Schema({"number": Column("peer")} | category),
             "key_cells": Schema({"cell_id": Column("key")} | category),
         }
         if not scoring:
-            columns = {"person_id": PERSON, **label, "time": Column("time", required=False)}
+            columns = {"person_id": PERSON, **label, "time": replace(TIME, required=False)}
             schemas["labels"] = Schema(columns, one_of=(("label",), ("time",)), is_log=True)
         return schemas
 

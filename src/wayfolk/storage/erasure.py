@@ -6,10 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.storage.tables import ROW_GROUP
 from wayfolk.storage.writing import replacing
-
-PEER = "peer"  # the caller's record stays, as it does when a peer has opted out
 
 
 class Eraser:
@@ -23,20 +20,18 @@ class Eraser:
         """The files that hold any of the pseudonyms."""
         return [file for file in files if self._search(file)]
 
-    def erase(self, files: Iterable[Path]) -> None:
-        """Write each file again without the rows that name them."""
-        for file in files:
+    def erase(self, files: Iterable[Path]) -> bool:
+        """Write the files again without the rows that name them, and say whether any did."""
+        holding = self.find(files)
+        for file in holding:
             rows = _scan(file)
-            names = _list_text_columns(rows)
-            named = [self._is_listed(name) for name in names if name != PEER]
-            rows = rows.remove(pl.any_horizontal(named)) if named else rows
-            if PEER in names:
-                rows = rows.with_columns(pl.when(~self._is_listed(PEER)).then(PEER))
+            rows = rows.remove(pl.any_horizontal(map(self._is_listed, _list_text_columns(rows))))
             with replacing(file) as partial:
                 if file.suffix == ".csv":
                     rows.sink_csv(partial)
                 else:
-                    rows.sink_parquet(partial, compression="lz4", row_group_size=ROW_GROUP)
+                    rows.sink_parquet(partial, compression="lz4")
+        return bool(holding)
 
     def _search(self, file: Path) -> bool:
         try:

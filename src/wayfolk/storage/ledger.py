@@ -26,7 +26,11 @@ class Ledger(BaseModel):
     format: int = FORMAT
     jobs: dict[str, Holdings] = {}
     spellings: list[Spelling] = []  # every way in which a job has spelt ids
-    forgotten_as: list[Spelling] = []  # those that the last erasure knew of
+    forgotten_as: list[Spelling] = []  # those in which the erasures of format 1 were made
+
+    def note_spelling(self, spelling: Spelling) -> None:
+        if spelling not in self.spellings:
+            self.spellings.append(spelling)
 
 
 @contextmanager

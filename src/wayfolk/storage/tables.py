@@ -1,7 +1,6 @@
 """References to the pseudonymised inputs of a run, whole or in shards of people."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from typing import Any, Literal
 import polars as pl
 
 from wayfolk.cores import available_cores
-from wayfolk.schemas import fold_header
+from wayfolk.storage.masking import column_key
 from wayfolk.storage.stored import Stored
 
 SHARD_ROWS = 3_000_000
@@ -19,6 +18,8 @@ PREFIXES = 65_536  # a shard is a range of a pseudonym's first two bytes
 ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
 ColumnType = Literal["number", "text"]
+RARE = "a rare value"  # what stands for all text that too few people share
+SPELLINGS = "model/spellings"  # each `input` and `column`'s `stored` values, with their `text`
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,11 @@ class Table:
     parts: tuple[Stored, ...]
     others: dict[str, ColumnType]  # the columns that the schema does not name
     is_numbered: bool = False  # whether person_id is only the row's number
+    spellings: Stored | None = None  # what holds its `SPELLINGS`
     shard: tuple[int, int] = (0, PREFIXES)
     rows: int = field(default=0, compare=False)  # in all shards
     files: tuple[Path, ...] = field(default=(), compare=False)
-
-    @property
-    def source(self) -> str:
-        """The file's name, for messages."""
-        return name_source(self.files) if self.files else self.name
+    source: str = field(default="", compare=False)  # the files' name, for messages
 
     @property
     def columns(self) -> list[str]:
@@ -45,20 +43,20 @@ class Table:
     def scan(self, by: str = "person_id", as_written: bool = False) -> pl.LazyFrame:
         """The rows whose `by` lies in this shard, in no order that can be relied on.
 
-        Other columns come as numbers or lower-case text, unless they are wanted `as_written`.
+        Further columns come as numbers or as lower-case text, which is `RARE` unless it is spelt
+        out. `as_written`, they keep their letter case, and rare text is empty.
         """
         rows = pl.concat([self._scan_part(part, by) for part in self.parts], how="diagonal")
+        return self.decode(rows, as_written)
+
+    def decode(self, rows: pl.LazyFrame, as_written: bool = False) -> pl.LazyFrame:
+        """Stored rows of this input as `scan` gives them."""
+        if self.spellings:
+            rows = rows.with_columns(self._spell_out(self.spellings, as_written))
         if as_written:
             return rows
-        return rows.with_columns(
-            pl.col(name)
-            .cast(pl.Float64, strict=False)
-            .replace([math.inf, -math.inf], None)
-            .fill_nan(None)
-            if kind == "number"
-            else pl.col(name).str.to_lowercase()
-            for name, kind in self.others.items()
-        )
+        numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
+        return rows.with_columns(numbers.replace([math.inf, -math.inf], None).fill_nan(None))
 
     def read(self, by: str = "person_id") -> pl.DataFrame:
         return self.scan(by).collect()
@@ -70,13 +68,32 @@ class Table:
             for part, file in zip(self.parts, self.files, strict=True)
         ]
 
+    def list_others(self, wanted: ColumnType) -> list[str]:
+        return [name for name, kind in self.others.items() if kind == wanted]
+
+    def _spell_out(self, holder: Stored, as_written: bool) -> list[pl.Expr]:
+        """A log's category that is not spelt out stays a hash, so that it can still be counted."""
+        known = holder.frame(SPELLINGS).filter(pl.col("input") == self.name)
+        spelt = []
+        for name in {*known["column"].unique(), *self.list_others("text")}:
+            column, (stored, text) = (
+                pl.col(name),
+                known.filter(column=name).select("stored", "text"),
+            )
+            if name not in self.others:
+                spelt.append(column.replace(stored, text))
+            elif as_written:
+                spelt.append(column.replace_strict(stored, text, default=None))
+            else:
+                lower = column.replace_strict(stored, text.str.to_lowercase(), default=RARE)
+                spelt.append(pl.when(column.is_not_null()).then(lower))
+        return spelt
+
     def _scan_part(self, part: Stored, by: str) -> pl.LazyFrame:
         rows = pl.scan_parquet(list_row_files(part), glob=False)
         spellings = part.value("facts")["others"]
         others = {
-            f"other:{fold}": name
-            for name in self.others
-            if (fold := fold_header(name)) in spellings
+            f"other:{fold}": name for name in self.others if (fold := column_key(name)) in spellings
         }
         rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
         return rows.select(
@@ -102,11 +119,6 @@ def spell_content(hashes: int) -> str:
     return f"{hashes % 2**64:016x}"
 
 
-def name_source(files: Sequence[Path]) -> str:
-    """Such as `calls-01.csv and 29 more`."""
-    return files[0].name + (f" and {len(files) - 1} more" if len(files) > 1 else "")
-
-
 def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
     """Whether a pseudonym lies in the shard. On rows sorted by it, Parquet skips the rest."""
     low, high = shard
@@ -130,6 +142,7 @@ class Tables:
 
     tables: dict[str, Table]
     quality: dict[str, Any] = field(default_factory=dict, compare=False)
+    alerts: list[str] = field(default_factory=list, compare=False)
 
     def __getitem__(self, name: str) -> Table:
         return self.tables[name]

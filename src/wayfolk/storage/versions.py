@@ -10,6 +10,7 @@ from typing import Any
 from filelock import FileLock
 
 from wayfolk.errors import InputError
+from wayfolk.migrations.records import upgrade_record
 from wayfolk.storage.checksums import is_intact
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
 from wayfolk.storage.writing import scratch, write_json
@@ -75,7 +76,8 @@ class Versions:
 
     def record(self, version: str) -> dict[str, Any]:
         """A version's flow, job, date, data fingerprint, columns and metrics."""
-        return read_record(self.folder / version / "version.json", f"Model {self.name} {version}")
+        path = self.folder / version / "version.json"
+        return upgrade_record(read_record(path, f"Model {self.name} {version}"))
 
     def verify(self, version: str) -> Path:
         """A version's folder, if it is whole and of a format that this release reads."""

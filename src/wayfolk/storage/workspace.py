@@ -19,7 +19,7 @@ from wayfolk.errors import InputError
 from wayfolk.storage.key import key_check, key_file
 from wayfolk.storage.writing import PARTIAL, create_once, read_json
 
-FORMAT = 1
+FORMAT = 2
 
 _MARKER = "workspace.json"
 # What a file system, a desktop or git leaves in a folder that its owner takes for empty.

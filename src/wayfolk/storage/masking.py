@@ -1,0 +1,52 @@
+"""Headers and paths as they may be shown and stored: with whatever could be an id masked."""
+
+import hmac
+import re
+from functools import lru_cache
+from typing import Any
+
+from wayfolk.schemas import fold_header
+from wayfolk.storage.key import read_key
+
+DATE_IN_NAME = (
+    r"(?<!\d)(?:(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](?:19|20)\d\d)"
+    r"(?:[T_ -]?[0-2]\d(?:[-:.]?[0-5]\d){0,2})?(?!\d)"
+)
+_ID_LIKE = re.compile(
+    r"(?P<email>[\w.+-]+@[\w-]+(?:\.(?!csv|tsv|txt|gz|zip|parquet|xls)[\w-]+)+)"
+    rf"|(?P<date>{DATE_IN_NAME})"
+    r"|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"|(?<![A-Za-z0-9])(?=[A-Za-z0-9]{12})(?:[A-Za-z]*\d+[A-Za-z]+){3}[A-Za-z0-9]*"
+    r"|(?<![\d#])(?:\+?\d{7,}|\+?(?:\d[ ()-]{0,2}){8,}\d|(?:\d{1,3}\.){3}\d{1,3})"
+)
+
+
+def mask(text: str, digits: int = 6) -> str:
+    """A short keyed stand-in, which tells one masked text from another."""
+    digest = hmac.digest(read_key().encode(), b"mask\x1f" + fold_header(text).encode(), "sha256")
+    return "#" + digest.hex()[:digits]
+
+
+def mask_ids(text: str) -> str:
+    """The text with its e-mail addresses, long numbers and random strings masked. Dates stay."""
+    return _ID_LIKE.sub(lambda found: found["date"] or mask(found[0]), text)
+
+
+def mask_paths(settings: Any) -> Any:
+    """A job's settings, as JSON, with every `path` masked."""
+    if not isinstance(settings, dict):
+        return settings
+    return {
+        key: mask_ids(value) if key == "path" and isinstance(value, str) else mask_paths(value)
+        for key, value in settings.items()
+    }
+
+
+def column_key(header: str) -> str:
+    """What a header is matched by, whether it is masked yet or not."""
+    return fold_header(mask_ids(header) if _may_hold_id(header) else header)
+
+
+@lru_cache(maxsize=20_000)
+def _may_hold_id(header: str) -> bool:
+    return bool(_ID_LIKE.search(header))

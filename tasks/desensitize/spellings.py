@@ -1,0 +1,124 @@
+"""Which hashed text is spelt out: only what a training run sees many people share."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from wayfolk.sensitive import MIN_GROUP, is_sensitive
+from wayfolk.storage.masking import column_key
+from wayfolk.storage.stored import Parts, Stored
+from wayfolk.storage.tables import SPELLINGS, Table, Tables
+from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
+from wayfolk.tasks.ingest.identifying import holds_identifier
+from wayfolk.tasks.ingest.plan import Planned
+from wayfolk.tasks.node import stored
+
+VALUES = pl.Schema(dict.fromkeys(["input", "column", "stored", "text"], pl.String))
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The file behind each stored part, to read its text again. The parts say all that it holds."""
+
+    rules: Rules
+    files: list[tuple[Stored, Planned]] = field(compare=False)
+
+    def of(self, table: Table) -> list[tuple[Stored, Planned]]:
+        return [(part, file) for part, file in self.files if part in table.parts]
+
+    def list_text_columns(self, table: Table) -> list[str]:
+        """The columns that are stored as hashes and may be spelt out."""
+        schema = self.of(table)[0][1].request.schema
+        named = [name for name, column in schema.columns.items() if column.kind == "category"]
+        further = table.list_others("text") if schema.others == "features" else []
+        return named + further
+
+
+@stored
+def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> Parts:
+    """Spell out the values that `MIN_GROUP` people share. A sensitive one is spelt as nothing."""
+    shared = [VALUES.to_frame()]
+    for table in tables.tables.values():
+        counts = count_people(table, sources.list_text_columns(table))
+        values = read_text(table, counts.filter(pl.col("people") >= MIN_GROUP), sources)
+        shared.append(values.filter(~holds_identifier(values["text"])).select(VALUES.names()))
+    is_allowed = pl.col("column").is_in(allowed)
+    text = pl.when(is_allowed | ~is_sensitive(pl.col("text"), allowed)).then("text")
+    return {SPELLINGS: pl.concat(shared).with_columns(text=text).sort(VALUES.names())}
+
+
+def with_spellings(tables: Tables, sources: Sources, holder: Stored) -> Tables:
+    """The tables, with their text spelt out as a training run or a model has it."""
+    spelt = {
+        name: replace(table, spellings=holder)
+        for name, table in select_with_text(tables, sources).tables.items()
+    }
+    alerts = holder.value("alerts") if holder.has("alerts") else []
+    return replace(tables, tables=tables.tables | spelt, alerts=tables.alerts + alerts)
+
+
+def select_with_text(tables: Tables, sources: Sources) -> Tables:
+    return tables.only(*(n for n in tables.tables if sources.list_text_columns(tables[n])))
+
+
+def count_people(table: Table, columns: list[str]) -> pl.DataFrame:
+    """How many `people` have each `stored` value of each `column`."""
+    rows = table.scan(as_written=True)
+    people = pl.col("person_id").n_unique()
+    if "person_id" not in table.columns:
+        # One person's name stands on all of their ties, beside as many other people.
+        ends = pl.col("person_a").append(pl.col("person_b"))
+        fewest = pl.min_horizontal(pl.n_unique("person_a"), pl.n_unique("person_b"))
+        people = pl.when(2 * ends.unique_counts().max() <= pl.len()).then(fewest).otherwise(1)
+    elif table.is_numbered:
+        people = pl.len()
+    rows = rows.with_columns(pl.col("^person_(id|a|b)$").hash())
+    counts = [
+        rows.drop_nulls(name)
+        .group_by(stored=name)
+        .agg(people=people.cast(pl.Int64))
+        .with_columns(input=pl.lit(table.name), column=pl.lit(name))
+        for name in columns
+    ]
+    return pl.concat(counts).collect()
+
+
+def read_text(table: Table, wanted: pl.DataFrame, sources: Sources) -> pl.DataFrame:
+    """Add the `text` of each `stored` value, from as few of the table's files as it takes."""
+    found = [wanted.clear().with_columns(text=pl.lit("", pl.String))]
+    for part, file in sources.of(table):
+        names = wanted["column"].unique().to_list()
+        held = replace(table, parts=(part,)).scan(as_written=True) if len(table.parts) > 1 else None
+        if not names or (held is not None and not _holds_any(held, wanted)):
+            continue
+        for values in _read_values(file, names, sources.rules):
+            found.append(wanted.join(values, ["column", "stored"]))
+            if (wanted := wanted.join(values, ["column", "stored"], "anti")).is_empty():
+                break
+    return pl.concat(found)
+
+
+def _holds_any(rows: pl.LazyFrame, wanted: pl.DataFrame) -> bool:
+    names = wanted["column"].unique().to_list()
+    is_wanted = pl.selectors.by_name(names).is_in(wanted["stored"].implode()).any()
+    return rows.select(pl.any_horizontal(is_wanted)).collect().item()
+
+
+def _read_values(file: Planned, names: list[str], rules: Rules) -> Iterator[pl.DataFrame]:
+    """Batches of each `column`'s `stored` values, with the first of their spellings as `text`."""
+    keys = {column_key(name): name for name in names}
+    columns = {name: found for name, found in file.plan.columns.items() if name in names}
+    others = {header: k for header, k in file.plan.others.items() if column_key(header) in keys}
+    stored_as = {name: name for name in columns}
+    stored_as |= {keys[column_key(header)]: f"other:{column_key(header)}" for header in others}
+    plan = replace(file.plan, columns=columns, others=others)
+    for rows in RowReader(file.request, plan, rules, with_raw_text=True) if stored_as else ():
+        yield pl.concat(
+            rows.lazy()
+            .group_by(stored=held)
+            .agg(text=pl.min(held + PLAIN))
+            .with_columns(column=pl.lit(name))
+            for name, held in stored_as.items()
+        ).collect()

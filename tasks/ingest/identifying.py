@@ -5,7 +5,7 @@ import re
 import numpy as np
 import polars as pl
 
-from wayfolk.sensitive import is_sensitive, split_words
+from wayfolk.sensitive import SUBJECTS, is_sensitive, split_words
 
 EMAIL = r"[^\s@]+@[^\s@]+\.[A-Za-z]{2,}"
 URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\S*$"
@@ -18,7 +18,7 @@ IDS = "holds phone numbers or other ids"
 ID_LIKE = "looks like an id"
 NEARLY_UNIQUE = "nearly every value differs, as in an id or free text"
 DATES = "holds dates, which are no feature; map it under `columns` if it is `birth_date` or `time`"
-SENSITIVE = "tells of health, religion or ethnicity"
+SENSITIVE = f"tells of {SUBJECTS}"
 
 _WHOSE = (
     r"((first|last|full|given|family|middle|maiden|nick|sur|user|customer|client|contact"

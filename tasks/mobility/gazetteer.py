@@ -8,7 +8,7 @@ from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.mobility import Crs, LocatedInput
-from wayfolk.sensitive import is_sensitive
+from wayfolk.sensitive import is_sensitive, warn_of_unjudged
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.mobility.area import mark_inside
@@ -62,6 +62,7 @@ def locate_cells(packs: list[Stored], tables: Tables, source: str, rules: MapRul
         "places": places,
         "rejected": {"signalling": rejected},
         "findings": findings,
+        "alerts": _warn_of_categories(places, tables, rules),
     }
 
 
@@ -84,7 +85,8 @@ def locate_visits(tables: Tables, rules: MapRules) -> Parts:
             places = places.join(commonest(*names), on="place_id", how="left")
     places = with_absent(places, lon=pl.Float64, lat=pl.Float64, category=pl.String)
     places = _read_positions(places, visits.source, rules.crs["visits"])
-    return {"places": _describe_places(places, tables.get("pois"), visits.source, rules)}
+    places = _describe_places(places, tables.get("pois"), visits.source, rules)
+    return {"places": places, "alerts": _warn_of_categories(places, tables, rules)}
 
 
 @node
@@ -111,6 +113,12 @@ def _read_cell_list(table: Table, crs: str) -> tuple[pl.DataFrame, list[str]]:
     )
     finding = f"cells: where a cell has several positions ({moved:,} do), the commonest was taken."
     return _read_positions(commonest_positions(rows), table.source, crs), [finding] * bool(moved)
+
+
+def _warn_of_categories(places: pl.DataFrame, tables: Tables, rules: MapRules) -> list[str]:
+    labelling = tables.only("visits", "pois").tables.values()
+    source = " or ".join(table.source for table in labelling if "category" in table.columns)
+    return warn_of_unjudged(source, places["category"], rules.allow_sensitive)
 
 
 def _describe_places(

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
 from wayfolk.schemas import fold_header
-from wayfolk.sensitive import MIN_GROUP
+from wayfolk.sensitive import MIN_GROUP, warn_of_unjudged
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.calls.contacts import read_starter_numbers
@@ -81,7 +81,8 @@ def plan_training(
         periods=periods,
     )
     findings += _list_findings(surveys, tables, job, unsafe)
-    return {"plan": plan.model_dump(mode="json"), "findings": findings, **lists}
+    notices = {"findings": findings, "alerts": _warn_of_lists(tables, job)}
+    return {"plan": plan.model_dump(mode="json"), **notices, **lists}
 
 
 @stored
@@ -103,6 +104,7 @@ def plan_scoring(
         )
     refuse_strangers(surveys, tables)
     plan.periods, alerts = plan_scoring_day(surveys, tables, as_of, plan.periods)
+    alerts += _warn_of_lists(tables, job)
     return {"plan": plan.model_dump(mode="json"), "alerts": alerts, **read_lists(tables, job)}
 
 
@@ -124,6 +126,14 @@ def read_lists(tables: Tables, job: OutboundJob) -> dict[str, pl.DataFrame]:
         )
         for name, starter in starters.items()
     }
+
+
+def _warn_of_lists(tables: Tables, job: OutboundJob) -> list[str]:
+    return [
+        alert
+        for table in tables.only(*_LIST_OF_TOPIC.values()).tables.values()
+        for alert in warn_of_unjudged(table.source, table.read()["category"], job.allow_sensitive)
+    ]
 
 
 def _commonest(counts: pl.DataFrame) -> list[str]:

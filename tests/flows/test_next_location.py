@@ -268,6 +268,14 @@ def test_ready_visits_are_taken_as_they_are_without_sensitive_categories(tmp_pat
     assert len(read_stays(result)) == 8
     assert set(read_stays(result)["category"]) == {"Cafe", None}
     assert "Where people stay" not in result.report.read_text()
+    assert not any("categories are codes" in alert for alert in result.alerts)
+
+
+def test_categories_of_places_that_are_codes_are_named_in_an_alert(tmp_path):
+    visits = sightings(ann="ABAB").rename({"cell_id": "place_id"})
+    visits = visits.with_columns(category=pl.col("place_id").replace({"A": "0501", "B": "0902"}))
+    result = run(write_job(tmp_path, {"visits": visits}))
+    assert any("visits.csv: 2 categories are codes" in alert for alert in result.alerts)
 
 
 @needs_real_data

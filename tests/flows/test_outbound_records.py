@@ -14,10 +14,12 @@ from real_data import DATA, JOBS, needs_real_data
 import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
+from wayfolk.flows.campaign import survey_people
 from wayfolk.flows.outbound import hindsight, rematch
 from wayfolk.flows.wiring import flow, read_inputs, start_run
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
+from wayfolk.tasks.propensity.planning import plan_training
 from wayfolk.tasks.runs import with_model
 
 PEOPLE = 500
@@ -153,6 +155,17 @@ def test_inputs_that_share_no_ids_stop_the_run(job_file, tmp_path):
     )
     with pytest.raises(InputError, match=r"imsi.csv and subscribers.csv share almost no ids"):
         wayfolk.run(job)
+
+
+def test_a_list_whose_categories_are_codes_is_named_in_an_alert(job_file, tmp_path):
+    (tmp_path / "sites.csv").write_text("pattern,category\nexample.com,C1\nexample.org,C2\n")
+    job = load(job_file, "name=coded", f"inputs.host_keys.path={tmp_path / 'sites.csv'}")
+
+    def plan():
+        tables = read_inputs(start_run(job, None, None, False))
+        return plan_training(survey_people(tables), tables, job, None)
+
+    assert "sites.csv: 2 categories are codes" in flow("plan")(plan)().value("alerts")[0]
 
 
 @needs_real_data

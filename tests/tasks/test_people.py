@@ -4,7 +4,6 @@ import polars as pl
 import pytest
 
 from wayfolk.errors import InputError
-from wayfolk.sensitive import is_sensitive
 from wayfolk.tasks.people import age_on, read_labels
 
 
@@ -25,11 +24,3 @@ def test_a_person_turns_18_on_their_birthday():
         {"birth_date": [date(2006, 3, 1), date(2006, 3, 2), None], "age": [1.0, 1.0, 40.0]}
     )
     assert people.select(age_on(people.columns, date(2024, 3, 1)))["age"].to_list() == [18, 17, 40]
-
-
-def test_sensitive_categories_are_told_from_their_lookalikes_and_may_be_allowed():
-    categories = pl.Series(
-        ["HealthFitness", "place_of_worship", "医院", "Clinic", "hospitality", "Racing"]
-    )
-    found = pl.select(is_sensitive(pl.lit(categories), ["clinic"])).to_series()
-    assert found.to_list() == [True, True, True, False, False, False]

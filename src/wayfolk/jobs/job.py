@@ -52,7 +52,7 @@ class Job(Settings):
     case_sensitive_ids: bool = False
     """Whether `aB1` and `Ab1` are two people."""
     allow_sensitive: list[str] = []
-    """Categories or columns that tell of health, religion or ethnicity and may still be used."""
+    """Categories or columns that are sensitive or cannot be judged, and may still be used."""
     max_rejected: float = Field(0.05, ge=0, le=1)
     """The run stops when more than this share of an input's rows is rejected."""
     retention_days: PositiveInt | None = None

@@ -19,7 +19,7 @@ from sklearn.preprocessing import OneHotEncoder
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.models.apps.labels import Labels, widen
 from wayfolk.models.losses import log_losses
-from wayfolk.tasks.apps import features, targets
+from wayfolk.tasks.apps import catalogue, features, targets, training
 
 BANDS = {"age": [23, 30, 40, 50]}
 HEALTH = ("Health", "Medical")  # the survey's apps that the flows leave out by default
@@ -70,7 +70,7 @@ def read_movielens(names):
 
 def prepare(people, installs, names, allowed=()):
     names = [name for name in names if name in people.columns]
-    no_catalog = features.read_catalog(None)
+    no_catalog = catalogue.read_catalog({})
     sensitive = features.find_sensitive_apps(installs["app_id"], no_catalog, list(allowed))
     usable = installs.filter(~pl.col("app_id").is_in(sensitive.implode()))
     people = (
@@ -83,6 +83,7 @@ def prepare(people, installs, names, allowed=()):
         )
         .sort("person_id")
     )
+    people = training.drop_rare_apps(people)[0]
     defined = [targets.define_target(people[name], BANDS.get(name, []), "")[0] for name in names]
     codes = people.select(target.encode() for target in defined)
     return Sample(people, people["every_app"].to_list(), targets.as_labels(codes, defined))

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from wayfolk.jobs.apps import AppsJob
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
-from wayfolk.tasks.apps.features import describe_people
+from wayfolk.tasks.apps.features import describe_people, survey_apps
 from wayfolk.tasks.apps.outcomes import judge_past_scores, replay_champion
 from wayfolk.tasks.apps.scoring import gather_scores, keep_held_out, score_people, summarise_scores
 from wayfolk.tasks.apps.training import Recipe, fit_model, plan_fits, split_people
@@ -19,6 +19,7 @@ from wayfolk.tasks.runs import Run
 
 class Features(NamedTuple):
     filters: Stored
+    apps: Stored
     shards: list[Stored]
 
 
@@ -30,25 +31,25 @@ class Learnt(NamedTuple):
 
 
 def build_features(run: Run[AppsJob], tables: Tables) -> Features:
-    """Filter the sessions, and describe each person, shard by shard."""
+    """Judge the apps, filter the sessions, and describe each person, shard by shard."""
+    allowed = run.job.allow_sensitive
+    apps = survey_apps(tables.only("installs", "usage", "apps"), allowed, run.version)
     shards = tables.shards("people", "installs", "usage")
     surveys = each(
         survey_sessions, [shard["usage"] for shard in shards if "usage" in shard], run.as_of
     )
     filters = choose_filters(surveys, run.job.method, run.version)
-    described = each(
-        describe_people, zip_longest(shards, surveys), filters, run.job.allow_sensitive
-    )
-    return Features(filters, described)
+    described = each(describe_people, zip_longest(shards, surveys), filters, apps, allowed)
+    return Features(filters, apps, described)
 
 
 def learn_attributes(run: Run[AppsJob], tables: Tables, recipe: Recipe) -> Learnt:
     """Describe everyone, deal the labelled into folds, and fit on all and without each fold."""
     features = build_features(run, tables)
-    training = split_people(features.shards, tables.only("people", "apps"), recipe)
+    training = split_people(features.shards, tables.only("people"), features.apps, recipe)
     with threadpool_limits(1):
         fits = each(fit_model, plan_fits(training, recipe), training, recipe)
-    model = [features.filters, training, fits[0], keep_held_out(training, fits)]
+    model = [features.filters, features.apps, training, fits[0], keep_held_out(training, fits)]
     return Learnt(features, training, fits, model)
 
 
@@ -63,7 +64,7 @@ def score_inputs(run: Run[AppsJob], tables: Tables) -> list[Stored]:
     """Score everyone who is in any input with a stored model."""
     features = build_features(run, tables)
     scores = score_everyone(features, [run.model])
-    return [summarise_scores(scores, run.model), features.filters, scores]
+    return [summarise_scores(scores, run.model), features.filters, features.apps, scores]
 
 
 def rematch(run: Run[AppsJob], tables: Tables, results: list[Stored]) -> Stored:

@@ -7,9 +7,11 @@ from itertools import groupby
 
 import polars as pl
 
+from wayfolk.jobs.apps import AppsJob
 from wayfolk.jobs.job import Job
 from wayfolk.storage.tables import spell_content
 from wayfolk.tasks import quality
+from wayfolk.tasks.apps import catalogue
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.plan import Plan, plan_file
@@ -22,6 +24,8 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     excluded = pl.Series([], dtype=pl.String)
     requests = list_requests(job, as_of or default_day(job))
     keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
+    samples: catalogue.Samples = {}
+    sources = {}
     for name, group in groupby(requests, lambda request: request.name):
         files, spans = [], []
         for request in group:
@@ -32,15 +36,21 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
                 for ours in reader.plan.columns:
                     if request.schema.columns[ours].kind == "key":
                         keys[name, ours].append(rows[ours].value_counts())
+                if isinstance(job, AppsJob) and name in catalogue.COLUMNS:
+                    both = pl.concat([samples.get(name, rows.clear()), rows], how="diagonal")
+                    samples[name] = catalogue.take_sample(name, both.lazy())
                 if name == "opt_out":
                     excluded = pl.concat([excluded, rows["person_id"]])
             files.append(quality.FileRead(request, reader.plan, reader.tally.as_facts()))
         assessed = quality.assess_input(files)
-        yield f"{name}: {quality.name_files(files)}"
+        sources[name] = quality.name_files(files)
+        yield f"{name}: {sources[name]}"
         described = _describe_input(quality.drop_repeats(files) or files, assessed, spans)
         yield from (f"  {line}" for line in described)
         quality.refuse_unusable(job, files, assessed)
     yield from _describe_unknown_keys(job, keys)
+    if samples:
+        yield from catalogue.describe_apps(samples, job.allow_sensitive, sources.get("apps"))
     yield "The inputs can be read."
 
 

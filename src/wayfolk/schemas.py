@@ -11,7 +11,7 @@ Kind = Literal[
     "surname",  # a pseudonym, without titles, accents or letter case
     "name",  # a full name, of which only the surname's pseudonym is kept
     "key",  # plain text that other tables refer to, such as a cell or a place
-    "keys",  # one key, or a joined list that becomes a row for each
+    "keys",  # a key or a joined list, as written; each of several columns makes a row
     "text",
     "host",  # a URL or host, of which only the host is kept
     "number",

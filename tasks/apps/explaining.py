@@ -79,7 +79,7 @@ def rank_by_splits(
 
 @stored
 def explain_model(training: Stored, fitted: Stored) -> Parts:
-    """The report's sections on what tells most, and its count of rare apps."""
+    """The report's sections on what tells most."""
     model, labels = (
         fitted.estimator("model/estimator"),
         label_people(training.frame("codes"), training),
@@ -105,17 +105,8 @@ def explain_model(training: Stored, fitted: Stored) -> Parts:
         blocks.table(list_telling_apps(features, labels, encoder.apps_), "The most telling apps"),
         charts.bar_chart(title, ranks, "Feature", "Gain"),
     )
-    fate = (
-        "were dropped" if encoder.drops_rare_apps_ else "were kept, or most people would have none"
-    )
-    rare = f"{encoder.rare_apps_:,} apps that under {encoder.min_installs} people have {fate}."
     weights = classifier.weights_ if hasattr(classifier, "candidates_") else {}
-    return {
-        "sections": [*_show_weights(weights), telling],
-        "metrics": {"blend_weights": weights},
-        "findings": [rare] if encoder.rare_apps_ else [],
-        "quality": {"rare_apps": encoder.rare_apps_, "rare_apps_dropped": encoder.drops_rare_apps_},
-    }
+    return {"sections": [*_show_weights(weights), telling], "metrics": {"blend_weights": weights}}
 
 
 def _show_weights(weights: dict[str, dict[str, float]]) -> list[blocks.Section]:

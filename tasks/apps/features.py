@@ -3,10 +3,12 @@
 import polars as pl
 
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
-from wayfolk.sensitive import is_sensitive
+from wayfolk.sensitive import SUBJECTS, is_sensitive_in_format_1
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
+from wayfolk.tasks.apps import catalogue
 from wayfolk.tasks.apps.usage import DAY_S
+from wayfolk.tasks.ingest.lists import USUAL_SEPARATORS, split_lists
 from wayfolk.tasks.node import stored
 
 HOURS = range(24)
@@ -80,39 +82,63 @@ def measure_activity(sessions: pl.DataFrame, has_durations: bool) -> pl.DataFram
     )
 
 
-def read_catalog(apps: Table | None) -> pl.DataFrame:
-    """Each `app_id` and `category`; a category takes one spelling, whatever its letter case."""
-    if apps is None:
-        return pl.DataFrame(schema={"app_id": pl.String, "category": pl.String})
-    category = pl.col("category")
-    catalog = apps.read().select("app_id", "category").drop_nulls()
-    return catalog.with_columns(category.min().over(category.str.to_lowercase())).unique()
+@stored
+def survey_apps(tables: Tables, allowed: list[str], model: Stored | None) -> Parts:
+    """Decide how the apps are read, for all shards. A stored `model` keeps its separators."""
+    samples = {name: catalogue.take_sample(name, tables[name].scan()) for name in tables.tables}
+    catalog, names = catalogue.read_catalog(samples), catalogue.list_names(samples)
+    kept, trained, alerts = catalogue.NO_NAMES, "", []
+    is_format_1 = model is not None and not model.has("model/lists")
+    if model:
+        known = pl.Series("app_id", model.estimator("model/estimator").encoder_.apps_, pl.String)
+        if is_format_1:
+            names, kept, trained = known, known, USUAL_SEPARATORS
+        else:
+            names, trained = names.append(known).unique(), model.value("model/lists")["separators"]
+    separators, apps = catalogue.read_apps(samples, names, trained)
+    if not model:
+        source = tables["apps"].source if "apps" in tables else None
+        alerts = catalogue.refuse_unjudged(apps, catalog, allowed, source)
+    elif count := len(find_sensitive_apps(kept, catalog, allowed)):
+        alerts = [f"The model uses {count:,} apps that may tell of {SUBJECTS}. Train it again."]
+    return {
+        "catalog": catalog,
+        "names": names.to_frame(),
+        "is_format_1": is_format_1,
+        "model/lists": {"separators": separators},
+        "alerts": alerts,
+    }
 
 
 def find_sensitive_apps(app_ids: pl.Series, catalog: pl.DataFrame, allowed: list[str]) -> pl.Series:
-    """The apps whose category (or, with none, whose name) tells of health, faith or ethnicity."""
-    apps = app_ids.unique().to_frame("app_id").join(catalog, "app_id", "left")
-    is_named = pl.col("app_id").str.to_lowercase().is_in([name.lower() for name in allowed])
-    return apps.filter(is_sensitive(pl.coalesce("category", "app_id"), allowed) & ~is_named)[
-        "app_id"
-    ].unique()
+    """The apps with a category that is sensitive or cannot be judged, or else with such a name."""
+    judged = catalogue.judge_apps(app_ids, catalog, allowed)
+    return judged.filter(pl.col("is_sensitive") | pl.col("is_unjudged"))["app_id"].unique()
 
 
 @stored
 def describe_people(
-    inputs: tuple[Tables, Stored | None], filters: Stored, allowed: list[str]
+    inputs: tuple[Tables, Stored | None], filters: Stored, apps: Stored, allowed: list[str]
 ) -> Parts:
     """Everyone who is in any input of one shard, given its tables and its surveyed sessions."""
     shard, survey = inputs
     rules, sessions = filters.value("model/filters"), _read_sessions(survey, filters)
     installs = shard["installs"].read() if "installs" in shard else sessions.clear()
-    installs, people = installs.select("person_id", "app_id"), _read_profiles(shard["people"])
+    separators, names = apps.value("model/lists")["separators"], apps.frame("names")["app_id"]
+    installs = split_lists(installs.select("person_id", "app_id"), separators, names)
+    people = _read_profiles(shard["people"])
     everyone = pl.concat(
         [rows.select("person_id") for rows in (people, installs, sessions)]
     ).unique()
 
     app_ids = pl.concat([installs["app_id"], sessions["app_id"]]).drop_nulls()
-    sensitive = find_sensitive_apps(app_ids, read_catalog(shard.get("apps")), allowed)
+    if apps.value("is_format_1"):
+        judged = catalogue.judge_apps(app_ids, apps.frame("catalog"), allowed)
+        is_left_out = is_sensitive_in_format_1(pl.coalesce("category", "app_id"), allowed)
+        is_new = ~pl.col("app_id").is_in(names.implode())
+        sensitive = judged.filter(is_left_out, is_new)["app_id"].unique()
+    else:
+        sensitive = find_sensitive_apps(app_ids, apps.frame("catalog"), allowed)
     is_usable = ~pl.col("app_id").is_in(sensitive.implode())
     is_kept = ~pl.col("is_short") | (not rules.get("drops_short_days"))
     installs, sessions = installs.filter(is_usable), sessions.filter(is_usable & is_kept)
@@ -133,6 +159,12 @@ def describe_people(
 
 def has_apps() -> pl.Expr:
     return pl.col(f"{ACTIVITY}number of apps") > 0
+
+
+def fingerprint() -> pl.Expr:
+    """Changes when a person's apps or features do."""
+    plain = pl.selectors.starts_with(ACTIVITY, PROFILE)
+    return pl.struct(pl.col("apps").list.join(","), plain).hash().alias("fingerprint")
 
 
 def _read_sessions(survey: Stored | None, filters: Stored) -> pl.DataFrame:

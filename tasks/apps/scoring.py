@@ -7,9 +7,9 @@ from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.models.apps.joint import split_joint
 from wayfolk.models.apps.labels import Prediction
-from wayfolk.sensitive import MIN_GROUP
+from wayfolk.sensitive import MIN_GROUP, SUBJECTS
 from wayfolk.storage.stored import Parts, Stored, scan_all
-from wayfolk.tasks.apps.features import has_apps
+from wayfolk.tasks.apps.features import fingerprint, has_apps
 from wayfolk.tasks.apps.training import label_people, read_held_out, read_targets
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.report import blocks, charts
@@ -26,17 +26,11 @@ def list_classes(holder: Stored) -> dict[str, list[str]]:
     return label_people(nobody, holder).with_joint().classes
 
 
-def fingerprint() -> pl.Expr:
-    """Changes when a person's apps or features do."""
-    plain = pl.selectors.starts_with(ACTIVITY, PROFILE)
-    return pl.struct(pl.col("apps").list.join(","), plain).hash().alias("fingerprint")
-
-
 @stored
 def keep_held_out(training: Stored, fits: list[Stored]) -> Parts:
     """The labelled people's out-of-fold probabilities, which are their scores."""
     rows, parts = read_held_out(fits)
-    people = training.frame("features")[rows].select("person_id", fingerprint())
+    people = training.frame("features")[rows].select("person_id", "fingerprint")
     chances = {f"chances={target}": matrix for target, matrix in parts[MODEL].items()}
     return {"people/trained": people.hstack(pl.DataFrame(chances))}
 
@@ -104,8 +98,8 @@ def gather_scores(
     sensitive = scan_all(shards, "sensitive").collect().n_unique()
     notes = {
         "people have no apps. They get the prior, with basis 'no apps'.": counts.get(NO_APPS, 0),
-        "apps tell of health, religion or ethnicity, and were left out. To use a category or an "
-        "app, name it in `allow_sensitive`.": sensitive,
+        f"apps may tell of {SUBJECTS}, and were left out. To use a category or an app, "
+        "name it in `allow_sensitive`.": sensitive,
     }
     watched = pl.selectors.by_name([ACTIVITY + name for name in WATCHED], require_all=False)
     inputs = scan_all(shards, "features")

@@ -6,14 +6,16 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from wayfolk.errors import InputError
 from wayfolk.jobs.apps import AppsJob
 from wayfolk.models.apps.classifier import MODEL, Predictions
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.methods import Method
+from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps import targets as classes
-from wayfolk.tasks.apps.features import has_apps, read_catalog
+from wayfolk.tasks.apps.features import fingerprint, has_apps
 from wayfolk.tasks.apps.targets import Target
 from wayfolk.tasks.node import node, stored
 
@@ -51,8 +53,22 @@ def read_folds(training: Stored) -> list[np.ndarray]:
     return [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
 
 
+def drop_rare_apps(people: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Keep only the apps that a model may name, and count the others."""
+    owners = people["apps"].explode().value_counts()
+    common = owners.filter(pl.col("count") >= MIN_GROUP)["apps"]
+    if len(common) < 2:
+        raise InputError(
+            f"Under two usable apps have {MIN_GROUP} people each, and a model holds no rarer one. "
+            "Give more people, or see that `columns.app_id` names the column of apps."
+        )
+    kept = pl.col("apps").list.eval(pl.element().is_in(common.implode()).arg_true())
+    lists = pl.col("apps", "launches", "seconds").list.gather(kept)
+    return people.with_columns(lists), len(owners) - len(common)
+
+
 @stored
-def split_people(shards: list[Stored], tables: Tables, recipe: Recipe) -> Parts:
+def split_people(shards: list[Stored], tables: Tables, apps: Stored, recipe: Recipe) -> Parts:
     """The labelled people who have apps, dealt into folds, and a sample of the unlabelled."""
     source, given = (
         tables["people"].source,
@@ -80,6 +96,9 @@ def split_people(shards: list[Stored], tables: Tables, recipe: Recipe) -> Parts:
     for target, pooled in defined:
         classes.refuse_too_few(codes[target.name], source)
         findings += classes.describe_classes(codes[target.name], target, pooled)
+    features, rare = drop_rare_apps(people)
+    if rare:
+        findings.append(f"{rare:,} apps that under {MIN_GROUP} people have were dropped.")
     wants_joint = recipe.way.wants_joint
     labels = classes.as_labels(codes, targets, wants_joint)
     everything = labels.with_joint()
@@ -89,13 +108,14 @@ def split_people(shards: list[Stored], tables: Tables, recipe: Recipe) -> Parts:
     for fold, rows in enumerate(labels.split(3 if len(labelled) > MANY_LABELS else 5, recipe.seed)):
         folds[rows] = fold
     return {
-        "features": people,
+        "features": features.with_columns(people.select(fingerprint())),
         "codes": codes,
         "folds": folds,
-        "catalog": read_catalog(tables.get("apps")),
+        "catalog": apps.frame("catalog"),
         "model/targets": {"targets": list(map(asdict, targets)), "wants_joint": wants_joint},
         "model/priors": {name: everything.prior(name).tolist() for name in everything.codes},
         "findings": findings,
+        "quality": {"rare_apps": rare, "rare_apps_dropped": True},
     }
 
 

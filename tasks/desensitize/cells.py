@@ -131,9 +131,8 @@ def _read_text(cells: Cells) -> pl.DataFrame:
 
 
 def _read_key_lists(cells: Cells) -> pl.DataFrame:
-    keys = cells.parts[0].str.strip_chars("[]{}").str.extract_all(r"[^,;|，；、]+")
-    key = pl.element().str.strip_chars(" '\"").str.replace(r"^(\d+)\.0$", "${1}")
-    return keys.list.eval(key.filter(key != "")).to_frame("value")
+    keys = pl.concat_list(part.alias(str(k)) for k, part in enumerate(cells.parts))
+    return pl.select(value=keys.list.drop_nulls())
 
 
 def _hosts(urls: pl.Series) -> pl.Series:

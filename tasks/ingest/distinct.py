@@ -53,6 +53,7 @@ def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:
         column = column.cast(column.type.value_type)
     if pa.types.is_nested(column.type):
         lists = pl.Series(column).cast(pl.List(pl.String))
+        lists = lists.list.eval(pl.element().str.replace(r"^.*,.*$", '"${0}"'))
         column = pa.chunked_array([lists.list.join(",").to_arrow()])
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())

@@ -23,7 +23,7 @@ class AppInputs(Inputs):
     usage: Input | None = None
     """`person_id`, `app_id`, `start`, and `end` or `duration_s` if known."""
     apps: Input | None = None
-    """`app_id` and `category`. An app may have several."""
+    """`app_id` and `category`. An app may have several: in rows, in columns or as a list."""
 
     @model_validator(mode="after")
     def _know_some_apps(self) -> Self:

@@ -69,11 +69,6 @@ def test_a_surname_is_found_without_title_case_or_accent(tmp_path):
     ]
 
 
-def test_a_joined_list_becomes_a_row_for_each_key(tmp_path):
-    keys = read_column(tmp_path, "keys", ["a, b", "['c', 'd']", "101,102", ""])
-    assert sorted(keys, key=str) == ["101", "102", None, "a", "b", "c", "d"]
-
-
 def test_na_is_missing_except_among_country_codes(tmp_path):
     assert read_column(tmp_path, "text", ["gold", "NA", r"\N", " "]) == ["gold", None, None, None]
     assert read_column(tmp_path, "text", ["DE", "NA", "ZA", "NULL"]) == ["DE", "NA", "ZA", None]

@@ -23,6 +23,7 @@ from wayfolk.registry import wiring
 from wayfolk.storage.history import PastRun
 from wayfolk.storage.interruption import noting_signals
 from wayfolk.storage.locking import sharing
+from wayfolk.storage.masking import mask_paths
 from wayfolk.storage.retention import clean_workspace, note_tables
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
@@ -134,6 +135,10 @@ class _OwnServerFlow(Flow):
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return call_on_server(functools.partial(super().__call__, *args, **kwargs))
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """What Prefect records of a local run, which it does not read back."""
+        return mask_paths(super().serialize_parameters(parameters))
 
     def with_options(self, **options: Any) -> Any:
         changed = super().with_options(**options)

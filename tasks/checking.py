@@ -7,9 +7,11 @@ from itertools import groupby
 
 import polars as pl
 
+from wayfolk.jobs.apps import AppsJob
 from wayfolk.jobs.job import Job
 from wayfolk.storage.tables import spell_content
 from wayfolk.tasks import quality
+from wayfolk.tasks.apps import catalogue
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import refuse_merged_ids
@@ -25,6 +27,8 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     everything, variants = [], defaultdict(list)
     requests = list_requests(job, as_of or default_day(job))
     keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
+    samples: catalogue.Samples = {}
+    sources = {}
     for name, group in groupby(requests, lambda request: request.name):
         files, spans, excluded = [], [], Exclusions.read(lists)
         for request in group:
@@ -35,12 +39,16 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
                 for ours in reader.plan.columns:
                     if request.schema.columns[ours].kind == "key":
                         keys[name, ours].append(rows[ours].value_counts())
+                if isinstance(job, AppsJob) and name in catalogue.COLUMNS:
+                    both = pl.concat([samples.get(name, rows.clear()), rows], how="diagonal")
+                    samples[name] = catalogue.take_sample(name, both.lazy())
                 if name == "opt_out":
                     lists.append(rows)
             variants[name] += [frame.lazy() for frame in reader.tally.variants]
             files.append(quality.FileRead(request, reader.plan, reader.tally.as_facts()))
         assessed = quality.assess_input(files)
-        yield f"{name}: {quality.name_files(files)}"
+        sources[name] = quality.name_files(files)
+        yield f"{name}: {sources[name]}"
         described = _describe_input(quality.drop_repeats(files) or files, assessed, spans)
         yield from (f"  {line}" for line in described)
         quality.refuse_unusable(job, files, assessed)
@@ -48,6 +56,8 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     refuse_merged_ids(variants)
     yield from quality.check_opt_outs(everything, Exclusions.read(lists).opted_out)
     yield from _describe_unknown_keys(job, keys)
+    if samples:
+        yield from catalogue.describe_apps(samples, job.allow_sensitive, sources.get("apps"))
     yield "The inputs can be read."
 
 
@@ -73,6 +83,8 @@ def _describe_input(
         if names := [name for name in types if types[name] == kind]:
             yield f"other columns, as {kind}: {', '.join(names)}"
     yield from (f"dropped: {header} ({why})" for header, why in assessed["dropped_columns"].items())
+    if unjudged := assessed["unjudged_columns"]:
+        yield f"used, though their names cannot be judged for sensitivity: {', '.join(unjudged)}"
     for column in pl.concat(spans, how="diagonal") if spans else ():
         clock = column.dt.replace_time_zone(None) if column.dtype == pl.Datetime else column
         yield f"{column.name} runs from {clock.min()!s} to {clock.max()!s}"

@@ -15,6 +15,8 @@ from wayfolk.storage.ledger import Spelling, open_ledger
 from wayfolk.storage.locking import alone
 from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.retention import delete, list_leftovers
+from wayfolk.storage.stored import list_stored
+from wayfolk.storage.versions import Versions, model_names
 from wayfolk.storage.workspace import FORMAT, forgotten_file, workspace
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
@@ -43,9 +45,9 @@ def forget_people(file: Path, columns: list[str] | None = None) -> Erasure:
             spellings, ledger.format = ledger.spellings or [(None, False)], FORMAT
             ids = _read_list(file, columns or [])
         delete(list_leftovers())
-        home, runs = workspace(), list_runs()
-        cached = [one for area in ("tables", "derived") for one in home.glob(f"{area}/*")]
-        versions = sorted(home.glob("models/*/v*"))
+        runs = list_runs()
+        cached = [one for area in ("tables", "derived") for one in list_stored(area)]
+        versions = [Versions(n).folder / v for n in model_names() for v in Versions(n).all()]
         files = {one: list(one.rglob("*.parquet")) for one in cached + versions}
         files |= {run.folder: _list_row_files(run) for run in runs}
 
@@ -151,8 +153,9 @@ def _erase_version(folder: Path, eraser: Eraser) -> bool:
 def _list_row_files(run: PastRun) -> list[Path]:
     """A run's tables, and their copies where `--out` lay inside the workspace."""
     out = run.record["out"] and Path(run.record["out"])
-    copies = out.glob("*") if out and out.is_relative_to(workspace()) else []
-    return [*run.row_files, *(file for file in copies if file.suffix in (".csv", ".parquet"))]
+    is_inside = out and out.is_relative_to(workspace())
+    copies = [out / file.name for file in run.row_files] if is_inside else []
+    return [*run.row_files, *filter(Path.exists, copies)]
 
 
 def _list_outside(run: PastRun) -> list[str]:

@@ -9,6 +9,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
+from wayfolk.sensitive import find_unjudged
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.tables import ColumnType, Tables
 from wayfolk.tasks.ingest import identifying
@@ -44,6 +45,7 @@ def assess_input(files: list[FileRead]) -> dict[str, Any]:
 
     rejected, kept = total("rejected"), sum(file.facts["rows"] for file in used)
     opted_out = sum(file.facts["opted_out"] for file in counted)
+    headers = pl.Series([header for file in used for header in file.plan.others], dtype=pl.String)
     return {
         "files": [file.request.file_name for file in files],
         "repeated_files": [file.request.file_name for file in files if file not in counted],
@@ -58,6 +60,7 @@ def assess_input(files: list[FileRead]) -> dict[str, Any]:
         ],
         "notes": total("notes"),
         "dropped_columns": {h: why for file in used for h, why in file.plan.dropped.items()},
+        "unjudged_columns": find_unjudged(headers, files[0].request.allow_sensitive).to_list(),
     }
 
 

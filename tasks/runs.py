@@ -13,8 +13,8 @@ from wayfolk.storage.stored import Stored
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
-from wayfolk.tasks.people import spell_positive
 from wayfolk.tasks.ingest.requests import TrainedOn
+from wayfolk.tasks.people import spell_positive
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 AnyJob_co = TypeVar("AnyJob_co", bound=Job, covariant=True)

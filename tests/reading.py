@@ -10,7 +10,7 @@ from wayfolk.schemas import PERSON, Column, Schema
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import Ids
-from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
 from wayfolk.tasks.ingest.plan import Request, plan_file
 
 PEOPLE = Schema({"person_id": PERSON}, others="features")
@@ -21,14 +21,19 @@ def pseudonym(text):
     return hmac.new(os.environ["WAYFOLK_KEY"].encode(), text.encode(), "sha256").hexdigest()[:32]
 
 
-def read_file(path, schema, rules=None, excluded=(), **source):
-    """The rows, and the reader that holds the plan and the tally."""
+def read_file(path, schema, rules=None, excluded=(), spelt=False, **source):
+    """The rows, and the reader that holds the plan and the tally. `spelt` shows hashed text."""
     request = Request("people", path, Input(path=path, **source), schema)
     listed = Ids([pl.Series(excluded, dtype=pl.String)])
     excluded = Exclusions(listed.likeness.with_columns(person_id=listed.pseudonyms))
-    reader = RowReader(request, plan_file(request), rules or Rules(), excluded)
-    batches = list(reader)
+    reader = RowReader(request, plan_file(request), rules or Rules(), excluded, spelt)
+    batches = [spell_out(rows) for rows in reader]
     return (pl.concat(batches) if batches else pl.DataFrame()), reader
+
+
+def spell_out(rows):
+    plain = {name.removesuffix(PLAIN): name for name in rows.columns if name.endswith(PLAIN)}
+    return rows.with_columns(**plain).drop(pl.selectors.ends_with(PLAIN, WRITTEN))
 
 
 def read_text(folder, text, schema, rules=None, **source):

@@ -12,7 +12,7 @@ Kind = Literal[
     "surname",  # a pseudonym, without titles, accents or letter case
     "name",  # a full name, of which only the surname's pseudonym is kept
     "key",  # plain text that other tables refer to, such as a cell or a place
-    "keys",  # one key, or a joined list that becomes a row for each
+    "keys",  # a key or a joined list, as written; each of several columns makes a row
     "text",  # a label, a status or the like, of which there are few
     "category",  # a keyed hash, which is spelt out where many people share it
     "host",  # a URL or host, of which only a keyed hash of the host is kept

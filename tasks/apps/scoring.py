@@ -3,12 +3,11 @@
 import numpy as np
 import polars as pl
 
-from wayfolk.frames import fingerprint_rows
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.models.apps.joint import split_joint
 from wayfolk.models.apps.labels import Prediction
-from wayfolk.sensitive import MIN_GROUP
+from wayfolk.sensitive import MIN_GROUP, SUBJECTS
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.tasks.apps.features import has_apps
 from wayfolk.tasks.apps.training import label_people, read_held_out, read_targets
@@ -27,18 +26,11 @@ def list_classes(holder: Stored) -> dict[str, list[str]]:
     return label_people(nobody, holder).with_joint().classes
 
 
-def fingerprint(people: pl.DataFrame) -> pl.Series:
-    """Changes when a person's apps or features do."""
-    plain = pl.selectors.starts_with(ACTIVITY, PROFILE)
-    return fingerprint_rows(people.select(pl.col("apps").list.join(","), plain))
-
-
 @stored
 def keep_held_out(training: Stored, fits: list[Stored]) -> Parts:
     """The labelled people's out-of-fold probabilities, which are their scores."""
     rows, parts = read_held_out(fits)
-    people = training.frame("features")[rows]
-    people = people.select("person_id", fingerprint(people))
+    people = training.frame("features")[rows].select("person_id", "_fingerprint")
     chances = {f"chances={target}": matrix for target, matrix in parts[MODEL].items()}
     return {"people/trained": people.hstack(pl.DataFrame(chances))}
 
@@ -65,7 +57,7 @@ def score_people(shard: Stored, model: list[Stored]) -> Parts:
     """One shard's scores. Whoever was in training, unchanged, keeps their out-of-fold score."""
     results, people = Results(model), shard.frame("features")
     trained = results.owner("people/trained").frame("people/trained")
-    known = people.select("person_id", fingerprint(people)).with_row_index("row")
+    known = people.select("person_id", "_fingerprint").with_row_index("row")
     known = known.join(trained, ["person_id", "_fingerprint"])
     is_new = ~pl.col("person_id").is_in(known["person_id"].implode())
     fresh, classes = people.filter(is_new), list_classes(results.owner("model/targets"))
@@ -106,8 +98,8 @@ def gather_scores(
     sensitive = scan_all(shards, "sensitive").collect().n_unique()
     notes = {
         "people have no apps. They get the prior, with basis 'no apps'.": counts.get(NO_APPS, 0),
-        "apps tell of health, religion or ethnicity, and were left out. To use a category or an "
-        "app, name it in `allow_sensitive`.": sensitive,
+        f"apps may tell of {SUBJECTS}, and were left out. To use a category or an app, "
+        "name it in `allow_sensitive`.": sensitive,
     }
     watched = pl.selectors.by_name([ACTIVITY + name for name in WATCHED], require_all=False)
     inputs = scan_all(shards, "features")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from wayfolk.sensitive import MIN_GROUP, is_sensitive
+from wayfolk.sensitive import MIN_GROUP, is_sensitive, warn_of_unjudged
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import SPELLINGS, Table, Tables
@@ -39,14 +39,17 @@ class Sources:
 @stored
 def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> Parts:
     """Spell out the values that `MIN_GROUP` people share. A sensitive one is spelt as nothing."""
-    shared = [VALUES.to_frame()]
+    shared, alerts = [VALUES.to_frame()], []
     for table in tables.tables.values():
         counts = count_people(table, sources.list_text_columns(table))
         values = read_text(table, counts.filter(pl.col("people") >= MIN_GROUP), sources)
         shared.append(values.filter(~holds_identifier(values["text"])).select(VALUES.names()))
+        categories = shared[-1].filter(~pl.col("column").is_in(list(table.others)))["text"]
+        alerts += warn_of_unjudged(table.source, categories, allowed)
     is_allowed = pl.col("column").is_in(allowed)
     text = pl.when(is_allowed | ~is_sensitive(pl.col("text"), allowed)).then("text")
-    return {SPELLINGS: pl.concat(shared).with_columns(text=text).sort(VALUES.names())}
+    spellings = pl.concat(shared).with_columns(text=text).sort(VALUES.names())
+    return {SPELLINGS: spellings, "alerts": alerts}
 
 
 def with_spellings(tables: Tables, sources: Sources, holder: Stored) -> Tables:

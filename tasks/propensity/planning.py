@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, OutboundJob
 from wayfolk.schemas import fold_header
-from wayfolk.sensitive import MIN_GROUP, is_sensitive
+from wayfolk.sensitive import MIN_GROUP, is_sensitive, warn_of_unjudged
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.calls.contacts import read_starter_numbers
@@ -82,7 +82,8 @@ def plan_training(
         periods=periods,
     )
     findings += _list_findings(surveys, tables, job, unsafe)
-    return {"plan": plan.model_dump(mode="json"), "findings": findings, **lists}
+    notices = {"findings": findings, "alerts": _warn_of_lists(tables, job)}
+    return {"plan": plan.model_dump(mode="json"), **notices, **lists}
 
 
 @stored
@@ -104,6 +105,7 @@ def plan_scoring(
         )
     refuse_strangers(surveys, tables)
     plan.periods, alerts = plan_scoring_day(surveys, tables, as_of, plan.periods)
+    alerts += _warn_of_lists(tables, job)
     return {"plan": plan.model_dump(mode="json"), "alerts": alerts, **read_lists(tables, job)}
 
 
@@ -123,6 +125,14 @@ def read_lists(tables: Tables, job: OutboundJob) -> dict[str, pl.DataFrame]:
     }
     is_usable = ~is_sensitive(pl.col("category"), job.allow_sensitive)
     return {name: tidy_categories(rows.filter(is_usable)) for name, rows in lists.items()}
+
+
+def _warn_of_lists(tables: Tables, job: OutboundJob) -> list[str]:
+    return [
+        alert
+        for table in tables.only(*_LIST_OF_TOPIC.values()).tables.values()
+        for alert in warn_of_unjudged(table.source, table.read()["category"], job.allow_sensitive)
+    ]
 
 
 def _commonest(counts: pl.DataFrame) -> list[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from wayfolk.sensitive import SUBJECTS
 from wayfolk.tasks.report.blocks import Block, Section, section, table
 
 _COLOURS = "#1f6f8b #e08e2b #7b8794 #5b9e5b #b5485d #7d5ba6 #8c6d46 #45b5c4 #d67ab1 #b3b32e"
@@ -59,6 +60,11 @@ def list_data_faults(inputs: dict[str, Any]) -> list[str]:
         if dropped := held["dropped_columns"]:
             columns = "; ".join(f"{header} ({why})" for header, why in dropped.items())
             faults.append(f"{name}: these columns were left out: {columns}.")
+        if unjudged := held["unjudged_columns"]:
+            faults.append(
+                f"{name}: the names of these columns do not say whether they tell of {SUBJECTS}, "
+                f"and they were used: {', '.join(unjudged[:20])}. Check all {len(unjudged):,}."
+            )
         if repeated := held["repeated_files"]:
             faults.append(f"{name}: the rows of {', '.join(repeated)} came twice, and count once.")
     return faults

@@ -6,41 +6,30 @@ import re
 import shutil
 import subprocess
 import sys
-import zipfile
-from base64 import b64decode
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
-from small_examples import flows_with_others_slow, write_small_example
+from searching import decode
+from small_examples import write_small_example
 
 import wayfolk
 from wayfolk.errors import WayfolkError
+from wayfolk.registry import FLOWS
 
 MARK = "zqmarked"
+PHONE = 13_977_000_001
 EXTRA_COLUMNS = {
-    "Full Name": f"{MARK} Smith{{}}",
-    "Reach": f"{MARK}{{}}@example.com",
-    "Last page": f"https://example.com/{MARK}/{{}}",
+    "Full Name": lambda k: f"{MARK} Smith{k}",
+    "Reach": lambda k: f"{MARK}{k}@example.com",
+    "Last page": lambda k: f"https://example.com/{MARK}/{k}",
+    "Circle": lambda k: f"friend of {MARK} {k // 14}" if k % 2 else "none",
+    "Spare": lambda k: PHONE + 977 * k if k % 9 == 0 else k % 7,
+    f"Calls to {PHONE}": lambda k: k % 3,
 }
-
-
-def decode(path):
-    """A file's content as text, through whatever packs it."""
-    if path.suffix == ".parquet":
-        return pl.read_parquet(path).write_ndjson()
-    if path.suffix == ".npy":
-        return str(np.load(path).tolist())
-    if zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            return b" ".join(map(archive.read, archive.namelist())).decode("latin-1")
-    text = path.read_bytes().decode("latin-1")
-    pictures = re.findall(r"base64,([A-Za-z0-9+/]+=*)", text) if path.suffix == ".html" else []
-    return " ".join([text, *(b64decode(picture).decode("latin-1") for picture in pictures)])
 
 
 def find_ids(text):
@@ -57,18 +46,40 @@ def search(folders, numbers):
     return {file: marks for file in files if (marks := find_marks(decode(file), numbers))}
 
 
+def change_rows(path, change):
+    """Write a text table again. `change` takes a row's number, 0 for the header, and its cells."""
+    lines = path.read_text().splitlines()
+    separator = max(",;\t|", key=lines[0].count)
+    rows = (change(k, line.split(separator)) for k, line in enumerate(lines))
+    path.write_text("\n".join(separator.join(map(str, row)) for row in rows))
+
+
 def write_marked_example(flow, folder):
-    """The flow's example, with names, addresses and URLs added to its table of people."""
+    """The flow's example, with marks in further columns, categories, hosts and file names."""
     job = write_small_example(flow, folder)
-    people = wayfolk.load_job(job).inputs.people.path
-    header, *rows = people.read_text().splitlines()
-    separator = max(",;\t|", key=header.count)
-    lines = [
-        separator.join([row, *EXTRA_COLUMNS.values()]).replace("{}", str(k))
-        for k, row in enumerate(rows)
-    ]
-    people.write_text("\n".join([separator.join([header, *EXTRA_COLUMNS]), *lines]))
-    return job, find_ids("\n".join(rows))
+    inputs = wayfolk.load_job(job).inputs.given()
+    people = inputs["people"].path
+    change_rows(
+        people, lambda k, row: [*row, *(f(k) if k else h for h, f in EXTRA_COLUMNS.items())]
+    )
+    numbers = find_ids(people.read_text())
+    marked = people.rename(people.with_name(f"for {PHONE} {MARK}@example.com.csv"))
+    job.write_text(job.read_text().replace(f'"{people.name}"', f'"{marked.name}"'))
+    if flow == "outbound":
+        texts = {"events": ("category", f"transfer to {PHONE}"), "web": ("host", f"{MARK}.example")}
+        for name, (ours, text) in texts.items():
+            for path in folder.glob(
+                str(inputs[name].path.relative_to(folder)).replace("{date}", "*")
+            ):
+                mark_column(path, inputs[name].columns.get(ours, ours), text)
+    return job, numbers
+
+
+def mark_column(path, header, text):
+    """Put the text in every tenth row."""
+    rows = pl.read_csv(path, infer_schema=False)
+    is_marked = pl.int_range(pl.len()) % 10 == 0
+    rows.with_columns(pl.when(~is_marked).then(header).otherwise(pl.lit(text))).write_csv(path)
 
 
 class FailOnceAtEachStage(logging.Handler):
@@ -84,7 +95,7 @@ class FailOnceAtEachStage(logging.Handler):
             raise ValueError(f"cannot convert {self.quoted}")
 
 
-@pytest.mark.parametrize("flow", flows_with_others_slow("outbound", "families"))
+@pytest.mark.parametrize("flow", FLOWS)
 def test_failing_at_each_stage_and_then_succeeding_leaves_no_mark(
     flow, tmp_path, fresh_workspace, monkeypatch, caplog, capfd
 ):

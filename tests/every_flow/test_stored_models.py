@@ -9,7 +9,7 @@ from small_examples import assert_same_scores
 import wayfolk
 from wayfolk.registry import FLOWS
 
-ARCHIVES = sorted((Path(__file__).parents[1] / "stored_models").glob("format-*/*.tar.xz"))
+ARCHIVES = sorted((Path(__file__).parents[1] / "stored_models").glob("format-?/*.tar.xz"))
 
 
 def test_every_flow_has_a_stored_model():

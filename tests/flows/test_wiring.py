@@ -108,7 +108,7 @@ def test_someone_who_opted_out_is_in_no_table(make_job, fresh_workspace):
 def test_scoring_needs_no_label_and_takes_columns_in_any_order_and_case(make_job):
     toy_flow.toy(make_job())
     result = toy_flow.score(make_job(people="BILL,extra,Person ID,Plan\n3,x,P001,new\n"))
-    assert pl.read_csv(result.scores).select("bill", "plan").rows() == [(3, "new")]
+    assert pl.read_csv(result.scores).select("bill", "plan").rows() == [(3, "a rare value")]
 
 
 def test_scoring_says_how_the_columns_differ_from_training(make_job):

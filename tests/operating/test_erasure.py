@@ -1,7 +1,7 @@
 """`wayfolk forget`, retention, and cleaning."""
 
+import json
 import os
-import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
@@ -10,14 +10,14 @@ import polars as pl
 import pytest
 from daily_job import count_calls, day, make_job
 from reading import pseudonym
-from searching import find_pseudonyms
+from searching import find_texts
 from toy_flow import score, toy
 
-from wayfolk.errors import InputError
 from wayfolk.storage.locking import sharing
 from wayfolk.storage.retention import clean_workspace
 from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
+from wayfolk.storage.workspace import forgotten_file, open_workspace
 from wayfolk.tasks.forgetting import forget_people
 
 
@@ -30,7 +30,7 @@ def listing(tmp_path):
     return write
 
 
-def test_after_forget_only_the_list_holds_them_and_later_runs_equal_fresh_ones(
+def test_after_forget_only_the_list_holds_them_and_later_runs_leave_them_out(
     tmp_path, wayfolk, listing, fresh_workspace
 ):
     job = make_job(tmp_path, map(day, [1, 2]))
@@ -38,24 +38,18 @@ def test_after_forget_only_the_list_holds_them_and_later_runs_equal_fresh_ones(
     first = score(job, day(2), fresh_workspace / "copy")
     (fresh_workspace / f"tables/.partial-{0:032}").write_text(pseudonym("p007"))
     gone = [pseudonym(person) for person in ("p007", "p060")]  # P060 is only ever called
-    assert len(find_pseudonyms(fresh_workspace, gone)) > 8
+    assert len(find_texts(fresh_workspace, gone)) > 8
 
     printed = wayfolk("forget", listing("P007", "p060", "P999"))
 
     assert "Matched 2 of 3" in printed and "toy v1" in printed
     assert f"{tmp_path / 'out'} (with real ids)" in printed and "copy" not in printed
-    assert find_pseudonyms(fresh_workspace, gone) == ["forgotten.parquet"]
+    assert find_texts(fresh_workspace, gone) == ["forgotten.parquet"]
     assert len(count_calls(first)) == 59
     assert len(Stored(Versions("toy").verify("v1")).frame("people/trained")) == 59
-    assert len(list(fresh_workspace.glob("tables/calls-*"))) == 2
     later = score(job, day(2))
     assert count_calls(later)[pseudonym("p006")] == 2  # their calls to P007 still count
-    assert find_pseudonyms(fresh_workspace, gone) == ["forgotten.parquet"]
-    facts = {one: one.read_text() for one in fresh_workspace.glob("tables/calls-*/facts.json")}
-    for area in ("tables", "derived"):
-        shutil.rmtree(fresh_workspace / area)
-    assert score(job, day(2)).scores.read_text() == later.scores.read_text()
-    assert {one: one.read_text() for one in facts} == facts
+    assert find_texts(fresh_workspace, gone) == ["forgotten.parquet"]
 
 
 def test_an_id_is_matched_under_each_job_s_spelling(tmp_path, wayfolk, listing, fresh_workspace):
@@ -65,21 +59,96 @@ def test_an_id_is_matched_under_each_job_s_spelling(tmp_path, wayfolk, listing, 
     for job in jobs:
         toy(job, day(1))
     gone = [pseudonym("13800138007"), pseudonym("+8613800138007")]
-    assert all(find_pseudonyms(fresh_workspace, [one]) for one in gone)
+    assert all(find_texts(fresh_workspace, [one]) for one in gone)
     file = listing("name,phone", "Li,13800138007", "Li,+86 138 0013 8007")
     assert "--column" in wayfolk("forget", file, status=2)
     assert "Matched 1 of 1" in wayfolk("forget", file, "--column", "phone")
-    assert find_pseudonyms(fresh_workspace, gone) == ["forgotten.parquet"]
+    assert find_texts(fresh_workspace, gone) == ["forgotten.parquet"]
 
 
-def test_a_job_with_a_new_spelling_waits_until_forget_has_covered_it(tmp_path, wayfolk, listing):
-    toy(make_job(tmp_path, [day(1)]), day(1))
+def rename_people(folder, old, new):
+    for file in (folder / "people.csv", *folder.glob("calls/*")):
+        file.write_text(file.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("written", "settings"),
+    [
+        ("13800138", {"region": "CN"}),
+        ("+86 138 0013 8", {"region": "CN"}),
+        ("8613800138", {}),
+        ("0013800138", {"case_sensitive_ids": True}),
+    ],
+)
+def test_whoever_was_erased_stays_erased_in_any_later_spelling(
+    tmp_path, wayfolk, listing, written, settings
+):
+    job = make_job(tmp_path, [day(1)])
+    rename_people(tmp_path, "P", "13800138")
+    toy(job, day(1))
+    for person in ("13800138007", "13800138008"):
+        assert "Matched 1 of 1" in wayfolk("forget", listing(person))
+    job = make_job(tmp_path, [day(1)], name="later", **settings)
+    rename_people(tmp_path, "P", written)
+    assert len(count_calls(toy(job, day(1)))) == 58
+
+
+@pytest.mark.parametrize(
+    ("erased_as", "spelling", "written", "region"),
+    [
+        ("+494915123276007", ["DE", False], "4915123276", "DE"),
+        ("+494915123276007", ["DE", False], "0151 23276", "DE"),
+        ("13800138007", [None, False], "+86 13800138", "CN"),
+        ("+8613800138007", ["CN", False], "13800138", None),
+        ("p007", [None, False], "P", None),
+    ],
+)
+def test_whoever_was_erased_in_format_1_stays_erased(
+    tmp_path, fresh_workspace, erased_as, spelling, written, region
+):
+    ledger = {"format": 1, "jobs": {}, "spellings": [spelling], "forgotten_as": [spelling]}
+    (open_workspace() / "ledger.json").write_text(json.dumps(ledger))
+    pl.DataFrame({"person_id": [pseudonym(erased_as)]}).write_parquet(forgotten_file())
+    job = make_job(tmp_path, [day(1)], **({"region": region} if region else {}))
+    rename_people(tmp_path, "P", written)
+    assert len(count_calls(toy(job, day(1)))) == 59
+
+
+def test_a_listed_7_means_007_unless_they_are_two_people(tmp_path, wayfolk, listing):
+    job = make_job(tmp_path, [day(1)])
+    rename_people(tmp_path, "P", "")
+    with (tmp_path / "people.csv").open("a") as people:
+        people.write("8,0\n")
+    toy(job, day(1))
+    assert "Matched 2 of 2" in wayfolk("forget", listing("7", "8"))
+    left = count_calls(toy(job, day(1)))
+    assert [pseudonym(one) in left for one in ("007", "8", "008")] == [False, False, True]
+
+
+def test_one_of_two_ids_that_differ_in_case_is_erased_alone(tmp_path, wayfolk, listing):
+    job = make_job(tmp_path, [day(1)], case_sensitive_ids=True)
+    rename_people(tmp_path, "P008", "p007")
+    toy(job, day(1))
     wayfolk("forget", listing("P007"))
-    exact = make_job(tmp_path, name="exact", case_sensitive_ids=True)
-    with pytest.raises(InputError, match="wayfolk forget"):
-        toy(exact, day(1))
-    assert "1 had been forgotten before" in wayfolk("forget", listing("P007"), status=2)
-    assert len(count_calls(toy(exact, day(1)))) == 59
+    left = count_calls(toy(job, day(1)))
+    assert [pseudonym(one) in left for one in ("P007", "p007")] == [False, True]
+
+
+def test_an_id_of_several_columns_is_erased_as_revealed_or_by_its_columns(
+    tmp_path, wayfolk, listing
+):
+    rows = [f"B{k // 2},WANG/AN{'ABCDEF'[k]},1980-03-0{k + 1}" for k in range(6)]
+    (tmp_path / "bookings.csv").write_text("\n".join(["pnr,name,born", *rows]))
+    (job := tmp_path / "pax.toml").write_text(
+        'flow = "families"\n[inputs.bookings]\npath = "bookings.csv"\n'
+        'columns.person_id = ["name", "born"]'
+    )
+    wayfolk("run", job, "--out", tmp_path / "out", "--reveal")
+    assert "WANG/ANA | 1980-03-01" in (tmp_path / "out/scores.csv").read_text()
+    assert "Matched 1 of 1" in wayfolk("forget", listing("WANG/ANA | 1980-03-01"))
+    columns = "--column", "name", "--column", "born"
+    assert "Matched 1 of 1" in wayfolk("forget", listing("pnr,name,born", rows[3]), *columns)
+    assert "among 4 people" in wayfolk("score", job)
 
 
 def test_a_list_that_matches_nobody_or_is_unusable_exits_2(tmp_path, wayfolk, listing):

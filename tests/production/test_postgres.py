@@ -7,7 +7,7 @@ import pytest
 from daily_job import count_calls, day, make_job, toy_at_the_prompt, write_people
 from pydantic import ValidationError
 from reading import pseudonym
-from searching import find_pseudonyms
+from searching import find_texts
 from toy_flow import score, toy
 
 from wayfolk import load_job
@@ -52,7 +52,7 @@ def test_queries_give_what_files_give_and_no_raw_id_is_stored(
     assert count_calls(result) == count_calls(from_files)
     scores = pl.read_csv(result.scores)
     assert set(scores["plan"]) == {'a,"b"', "c\nd"} and scores["bill"].null_count() == 1
-    assert find_pseudonyms(fresh_workspace, ["P007", "p007", crm.info.password]) == []
+    assert find_texts(fresh_workspace, ["P007", "p007", crm.info.password]) == []
     crm.execute("DELETE FROM calls WHERE who = 'P001' AND at < '2024-01-02'")
     assert count_calls(toy(job, day(1)))[pseudonym("p001")] == 0
     assert count_calls(score(job, day(2), tmp_path / "out", reveal=True))["P003"] == 4

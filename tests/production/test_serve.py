@@ -28,7 +28,7 @@ import pytest
 import tomli_w
 from prefect.blocks.notifications import CustomWebhookNotificationBlock
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
-from searching import find_pseudonyms
+from searching import find_texts
 from serving import PATIENCE_S, Api, await_line, own_environment, running, until
 from small_examples import write_small_example
 
@@ -238,8 +238,8 @@ def test_after_forget_no_flow_has_left_a_pseudonym_behind(served):
     assert f"Matched {len(set(ids))} of {len(set(ids))}" in done.stdout, done.stderr
     assert all(f"  {name} v1" in done.stdout for name in served.names.values())
     gone = pl.read_parquet(served.home / "forgotten.parquet")["person_id"].to_list()
-    assert find_pseudonyms(served.home, gone) == ["forgotten.parquet"]
-    assert find_pseudonyms(folder / "prefect", gone[::20]) == []
+    assert find_texts(served.home, gone) == ["forgotten.parquet"]
+    assert find_texts(folder / "prefect", gone[::20]) == []
 
 
 def test_a_run_killed_with_its_runner_ends_as_crashed_and_notifies(served, killed, notices):

@@ -17,7 +17,6 @@ from wayfolk.sensitive import MIN_GROUP, is_sensitive, is_sensitive_in_format_1
 from wayfolk.storage.masking import column_key, mask
 from wayfolk.storage.stored import Stored, scan_all, store, write_parts
 from wayfolk.storage.tables import SPELLINGS, Table, Tables
-from wayfolk.tasks.apps.scoring import fingerprint
 from wayfolk.tasks.desensitize import spellings
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
@@ -79,8 +78,6 @@ def match_training_rows(run: Run, tables: Tables, shards: list[Stored]) -> Store
         _copy(model, folder)
         is_outbound = run.job.flow == "outbound"
         rows = scan_all(shards, "rows" if is_outbound else "features").collect()
-        if not is_outbound:
-            rows = rows.with_columns(fingerprint(rows))
         if "people" in tables:
             rows = _restore_text(rows, "" if is_outbound else PROFILE, run, tables["people"])
         if is_outbound:

@@ -1,9 +1,11 @@
+import polars as pl
 import pytest
 from reading import PEOPLE, pseudonym, read_column, read_text
 
 from wayfolk.errors import InputError
-from wayfolk.schemas import AGE, PERSON, Column, Schema, optional
+from wayfolk.schemas import AGE, PERSON, TIME, Column, Schema, optional
 from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.text import hash_hosts
 
 
 def test_ids_are_text_and_what_a_spreadsheet_did_to_them_is_mended(tmp_path):
@@ -47,19 +49,16 @@ def test_a_birth_date_that_is_part_of_the_id_is_still_a_birth_date(tmp_path):
     assert rows.cast(str).rows() == [(pseudonym("ann-1990-05-17"), "1990-05-17")]
 
 
-def test_of_a_url_only_the_host_is_kept(tmp_path):
+def test_of_a_url_only_a_hash_of_the_host_is_kept(tmp_path):
     cells = [
         "HTTPS://ann:pw@M.Booking.com:8443/u/ann?q=1",
         "booking.com.",
         "10.0.0.1:80/x",
         "[::1]:80",
     ]
-    assert read_column(tmp_path, "host", cells) == [
-        "m.booking.com",
-        "booking.com",
-        "10.0.0.1",
-        "::1",
-    ]
+    hosts = hash_hosts(pl.Series(["m.booking.com", "booking.com", "10.0.0.1", "::1"]))
+    assert read_column(tmp_path, "host", cells) == hosts.to_list()
+    assert hosts[0].endswith("." + hosts[1]) and hosts.str.contains(r"^[0-9a-f.]{12,}$").all()
 
 
 def test_a_surname_is_found_without_title_case_or_accent(tmp_path):
@@ -67,11 +66,6 @@ def test_a_surname_is_found_without_title_case_or_accent(tmp_path):
     assert read_column(tmp_path, "name", cells) == [pseudonym("text\x1fmuller")] * 3 + [
         pseudonym("text\x1f王")
     ]
-
-
-def test_a_joined_list_becomes_a_row_for_each_key(tmp_path):
-    keys = read_column(tmp_path, "keys", ["a, b", "['c', 'd']", "101,102", ""])
-    assert sorted(keys, key=str) == ["101", "102", None, "a", "b", "c", "d"]
 
 
 def test_na_is_missing_except_among_country_codes(tmp_path):
@@ -116,6 +110,9 @@ IDENTIFYING = {
     "Mobile": lambda k: 5550000 + k % 40,
     "AccountNo": lambda k: 31 * k,
     "remark": lambda k: f"called about offer {k}",
+    "x4": lambda k: 52_000_000 + 104_729 * (k % 60),
+    "Name on card": lambda k: f"Ann {chr(65 + k % 5)}.",
+    "客户姓名": lambda k: "王李张刘陈"[k % 5],
     "Religion": lambda k: "abc"[k % 3],
 }
 HARMLESS = {
@@ -124,6 +121,8 @@ HARMLESS = {
     "plan_name": lambda k: f"plan {k % 5}",
     "bytes": lambda k: 7 ** (5 + k % 9) + k,
     "bill": lambda k: k * 1.37,
+    "rupiah": lambda k: 10_000_000 + 500_000 * (k % 40),
+    "since": lambda k: 20240101 + k % 28,
     "store_id": lambda k: k % 6,
     "joined": lambda k: f"2024-01-{k % 28 + 1:02}",
 }
@@ -144,6 +143,31 @@ def test_columns_that_identify_are_dropped_and_their_lookalikes_kept(tmp_path):
     assert rows.null_count().sum_horizontal().item() == 0
 
 
+def test_ids_are_told_by_people_and_not_by_rows(tmp_path):
+    people = [(5000 + 7 * k, f"Ann {k}", 5000 + 7 * (k * k % 97), k % 4) for k in range(100)]
+    text = "person_id,x1,x2,x3\n" + "".join("{},{},{},{}\n".format(*one) for one in people * 3)
+    assert list(read_text(tmp_path, text, PEOPLE)[1].plan.others) == ["x3"]
+
+
+def test_a_long_whole_number_keeps_five_digits(tmp_path):
+    cells = [13943977702, 7654321, 123456, 1234567.89, 20240131, *range(95)]
+    rows, _ = read_text(tmp_path, write_people({"bill": cells.__getitem__}), PEOPLE)
+    assert {"13944000000", "7654300", "123456", "1234567.89", "20240131"} < set(rows["other:bill"])
+
+
+def test_a_time_in_the_future_is_rejected_from_a_log(tmp_path):
+    text = "person_id,time\n1,2024-01-01\n1,2099-01-19\n"
+    rows, reader = read_text(tmp_path, text, Schema({"person_id": PERSON, "time": TIME}))
+    assert (len(rows), reader.tally.rejected) == (1, {"time lies in the future": 1})
+
+
+def test_with_positions_a_row_that_holds_one_of_our_names_is_no_header(tmp_path):
+    text = "".join(f"P{k:03},{'TIME' if k == 4 else 'ONEWAY'},2024-01-01\n" for k in range(9))
+    schema = Schema({"person_id": PERSON, "time": TIME})
+    rows, reader = read_text(tmp_path, text, schema, columns={"person_id": 1, "time": 3})
+    assert (len(rows), reader.plan.layout.header) == (9, ())
+
+
 def test_a_stray_identifier_in_a_kept_column_is_emptied(tmp_path):
     strays = {
         1: "call 13800138000",
@@ -151,7 +175,9 @@ def test_a_stray_identifier_in_a_kept_column_is_emptied(tmp_path):
         3: "https://shop.example/u/ann",
         4: "13800138000",
     }
-    rows, _ = read_text(tmp_path, write_people({"note": lambda k: strays.get(k, "none")}), PEOPLE)
+    rows, _ = read_text(
+        tmp_path, write_people({"note": lambda k: strays.get(k, "none")}), PEOPLE, spelt=True
+    )
     assert set(rows["other:note"]) == {"none", "shop.example", None}
 
 

@@ -87,7 +87,7 @@ def test_names_addresses_and_hexadecimal_ids_still_ignore_case(tmp_path, one):
 
 
 def test_a_list_that_lost_its_zeros_stops_the_run_but_7_may_opt_out_beside_007(tmp_path):
-    with pytest.raises(InputError, match="1 of its ids would match people in people.csv"):
+    with pytest.raises(InputError, match="1 of its ids would match people in people"):
         check(tmp_path, ["person_id", "007", "008"], ["7"])
     assert "2 kept of 3, 1 opted out" in check(tmp_path, ["person_id", "007", "008", "7"], ["7"])
 
@@ -138,7 +138,7 @@ def test_however_a_list_spells_or_types_its_ids_they_are_out_or_the_run_stops(
     numbers = [str(start + k) for k in range(6)]
     people, listed = ([FORMS[form](number) for number in numbers] for form in forms)
     typed = pl.Series(listed[:2]).cast(kind or pl.String, strict=False).to_frame("person_id")
-    opt_out = typed if kind and typed.count().item() else ["person_id", *listed[:2]]
+    opt_out = typed if kind and typed["person_id"].count() else ["person_id", *listed[:2]]
     try:
         said = check(tmp_path_factory.mktemp("job"), ["person_id", *people], opt_out, **region)
     except InputError as error:

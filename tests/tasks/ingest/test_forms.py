@@ -5,20 +5,25 @@ import gzip
 import io
 import zipfile
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+import reading
 import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import PEOPLE, pseudonym, read_file, read_text
+from reading import PEOPLE, pseudonym
 
 from wayfolk.errors import InputError
 from wayfolk.schemas import ID_LIST, PERSON, TIME, Schema, optional
 from wayfolk.tasks.desensitize.cells import Rules
 
 ZONE = ZoneInfo("Asia/Shanghai")
+read_file, read_text = (
+    partial(read, spelt=True) for read in (reading.read_file, reading.read_text)
+)
 RULES = Rules(timezone=ZONE.key)
 LOG = Schema(
     {"person_id": PERSON, "time": TIME, "bill": optional("number"), "town": optional("text")}

@@ -2,6 +2,7 @@ import polars as pl
 import pytest
 from reading import read_column
 
+from wayfolk.tasks.desensitize.text import hash_hosts
 from wayfolk.tasks.web.hosts import match_hosts, read_starter_hosts
 
 KEYS = pl.DataFrame(
@@ -42,5 +43,6 @@ def test_a_pattern_matches_whole_labels_and_the_longest_wins(tmp_path, url, cate
 
 def test_the_starter_list_knows_a_hotel_site():
     assert (
-        match_hosts(pl.Series(["m.booking.com"]), read_starter_hosts())["category"][0] == "hotels"
+        match_hosts(hash_hosts(pl.Series(["m.booking.com"])), read_starter_hosts())["category"][0]
+        == "hotels"
     )

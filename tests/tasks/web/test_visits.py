@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import polars as pl
 
+from wayfolk.tasks.desensitize.text import hash_hosts
 from wayfolk.tasks.propensity.measures import Window
 from wayfolk.tasks.propensity.records import sort_sightings
 from wayfolk.tasks.web.visits import sort_visits
@@ -21,7 +22,7 @@ WEB = pl.DataFrame(
 
 def test_a_visit_takes_its_hosts_category_or_else_its_apps_and_a_repeat_counts_once():
     keys = pl.DataFrame({"pattern": ["booking.com", "com.sky"], "category": ["hotels", "flights"]})
-    topics = sort_visits(WEB.lazy(), PEOPLE, keys)
+    topics = sort_visits(WEB.with_columns(hash_hosts(WEB["host"])).lazy(), PEOPLE, keys)
     assert sorted(topics["web_travel"].select("person", "category").rows()) == [
         (0, "hotels"),
         (1, "flights"),

@@ -24,7 +24,8 @@ from wayfolk.tasks.runs import default_day
 def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     """Lines for each input. An input that would stop a run raises its error after its lines."""
     lists: list[pl.DataFrame] = []
-    everything, variants = [], defaultdict(list)
+    variants: dict[str, list[pl.LazyFrame]] = defaultdict(list)
+    everything = []
     requests = list_requests(job, as_of or default_day(job))
     keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
     samples: catalogue.Samples = {}

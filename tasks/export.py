@@ -81,7 +81,7 @@ def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
     """Fill in the columns of `output.keep` from the file, rare and identifying values included."""
     names = {column_key(name): name for name in run.job.output.kept_columns}
     held = scores.collect_schema()
-    batches = []
+    batches: list[pl.DataFrame] = []
     for request in list_requests(run.job, run.day, run.trained_on) if names else ():
         if request.name == "people":
             plan = ingest.fn(request).plan

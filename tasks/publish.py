@@ -103,7 +103,7 @@ def publish(
         "alerts": tables.alerts + results.listed("alerts"),
         "findings": results.listed("findings"),
     }
-    record = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal}
+    record: dict[str, Any] = {"format": FORMAT, "kind": run.kind, "out": out, "reveal": run.reveal}
     record["job"] = mask_paths(run.job.model_dump(mode="json"))
     record |= {"trial": run.is_trial, "row_files": list(outputs)}
     types = outputs[scores].collect_schema() if scores else {}

@@ -117,7 +117,7 @@ def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) ->
 
 
 def check_opt_outs(files: list[FileRead], listed: pl.DataFrame) -> list[str]:
-    """Stop if the list would match more people if it were spelt otherwise; alert if it matches none.
+    """Stop if the list would match more people if spelt otherwise, and alert if it matches none.
 
     Where an input has both `7` and `007` they are two people, and the list means the one it names.
     """

@@ -82,11 +82,12 @@ class Ids:
                 self._mended, lambda p: p.str.replace(f".*(?:{_IGNORES_CASE}).*", "")
             )
             doubts["lettering"] = parts, parts.str.contains(r"\p{L}")
-        variants = {
-            name: pl.when(is_in_doubt).then(check_digits(texts) if is_in_doubt.any() else None)
+        variants = pl.DataFrame(schema=dict.fromkeys(["joining", "lettering"], pl.UInt32))
+        return variants.clear(len(self.spelt)).with_columns(
+            pl.when(is_in_doubt).then(check_digits(texts)).alias(name)
             for name, (texts, is_in_doubt) in doubts.items()
-        }
-        return pl.select(**{"lettering": None} | variants).cast(pl.UInt32)
+            if is_in_doubt.any()
+        )
 
     @property
     def likeness(self) -> pl.DataFrame:
@@ -110,8 +111,8 @@ class Ids:
         """How each `row`'s number would be `spelt` with other zeros, plus or country's code."""
         digits = self.spelt.str.replace_all(r"[ ()]", "").str.extract(r"^\+?0*([0-9]+)$")
         national = drop_country_code(_VALUE)
-        forms = [_VALUE.str.zfill(width) for width in range(1, _WIDEST_PADDING + 1)]
-        forms = pl.concat_list(*forms, "+" + _VALUE, national, "0" + national).list.unique()
+        padded = [_VALUE.str.zfill(width) for width in range(1, _WIDEST_PADDING + 1)]
+        forms = pl.concat_list(*padded, "+" + _VALUE, national, "0" + national).list.unique()
         rows = digits.to_frame("value").with_row_index("row").select("row", spelt=forms)
         rows = rows.explode("spelt").drop_nulls()
         return rows.with_columns(spelt=replace(self, written=[rows["spelt"]]).spelt)
@@ -157,8 +158,8 @@ def refuse_ruined_ids(values: pl.Series, where: str) -> None:
 def refuse_merged_ids(variants: dict[str, list[pl.LazyFrame]]) -> None:
     """Stop where ids that differ have one pseudonym. `variants` are by the inputs' names."""
     causes = {
-        "lettering": "differ only in letter case, as `aB1` and `Ab1` do.\nSay at the top of the job "
-        "file whether such ids are two people:  case_sensitive_ids = true  or  false",
+        "lettering": "differ only in letter case, as `aB1` and `Ab1` do.\nSay at the top of the "
+        "job file whether such ids are two people:  case_sensitive_ids = true  or  false",
         "joining": "are made of columns that differ but join to the same text, as (1-2, 3) and "
         "(1, 2-3) do.\nExport one column that tells them apart, and name it as  columns.person_id",
     }

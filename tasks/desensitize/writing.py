@@ -22,7 +22,8 @@ def refuse_changed_file(request: Request, stamp: list[int]) -> None:
     """Stop if the file is no longer the one that was planned."""
     if stamp and (not request.path.exists() or stamp_file(request.path) != stamp):
         raise InputError(
-            f"{request.file_name}: the file changed while it was read. Run again once it is complete."
+            f"{request.file_name}: the file changed while it was read. "
+            "Run again once it is complete."
         )
 
 

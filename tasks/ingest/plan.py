@@ -129,7 +129,8 @@ def _find_others(request: Request, plan: Plan) -> dict[str, int]:
     if unknown and request.trained_on is None:
         raise InputError(
             f"{path.name}: `ignore` under [inputs.{request.name}] names "
-            f"'{mask_ids(ignored[min(unknown)])}', which is no column. It has: {', '.join(headers.values())}."
+            f"'{mask_ids(ignored[min(unknown)])}', which is no column. "
+            f"It has: {', '.join(headers.values())}."
         )
     # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
     taken = {*ignored, *map(column_key, [*request.schema.columns, *request.source.columns])}

@@ -25,8 +25,8 @@ def give_reasons(rows: pl.DataFrame, estimator: PropensityClassifier, plan: Plan
         texts = [pl.DataFrame(schema={"row": pl.Int64, "text": pl.String})]
         for column in np.unique(strongest[strongest >= 0]):
             name, found = names[column], np.flatnonzero(strongest == column)
-            text = f"{plan.describe(name)}: " + _spell(rows[name].gather(found))
-            text = f"{name}: withheld" if name in plan.withheld else text
+            values = "withheld" if name in plan.withheld else _spell(rows[name].gather(found))
+            text = f"{plan.describe(name)}: " + values
             texts.append(pl.DataFrame({"row": found, "text": text}))
         every_row = pl.DataFrame({"row": np.arange(len(rows))})
         reasons[f"reason_{number}"] = every_row.join(

@@ -111,4 +111,5 @@ def test_a_model_of_format_1_keeps_its_scores_shows_no_identifying_text_and_is_n
     assert all(file.startswith("models/") for file in find_texts(home, marks))
     assert not find_texts(tmp_path / "out", marks)
     assert main(["models", "show", "old"]) == 0
-    assert not any(mark in capsys.readouterr().out for mark in marks)
+    shown = capsys.readouterr().out
+    assert '"format": 1' in shown and not any(mark in shown for mark in marks)

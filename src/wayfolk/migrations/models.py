@@ -7,6 +7,7 @@ must not be shown is replaced by a stand-in, as it is in the inputs. So the scor
 import shutil
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -119,8 +120,8 @@ def _copy(model: Stored, folder: Path) -> None:
 def _advise_retraining(model: Stored, columns: list[str]) -> str:
     record = model.value("version")
     return (
-        f"Model {record['job']['name']} {record['version']} holds values that may identify someone, "
-        f"are sensitive, or are not known to be shared by {MIN_GROUP} people, in: "
+        f"Model {record['job']['name']} {record['version']} holds values that may identify "
+        f"someone, are sensitive, or are not known to be shared by {MIN_GROUP} people, in: "
         f"{', '.join(columns)}. They are not shown here. Retrain it, and then delete its folder."
     )
 
@@ -268,7 +269,8 @@ def _restore_text(rows: pl.DataFrame, prefix: str, run: Run, people: Table) -> p
         return rows
     batches, job = pl.concat(read, how="diagonal"), run.job
     keys = {name: f"other:{column_key(name)}" for name in names}
-    stored = people.decode(batches.lazy().select("person_id", **keys)).collect()
+    used = replace(people, others={name: people.others[name] for name in names})
+    stored = used.decode(batches.lazy().select("person_id", **keys)).collect()
     then = {}
     for name, key in keys.items():
         plain = pl.col(key + PLAIN)

@@ -10,7 +10,7 @@ _EVENT_FEATURE = re.compile(r'"(events_(?:count|days|recency|trend|value))_[^"]*
 
 
 def upgrade_record(record: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 stored false for an unset `case_sensitive_ids`, and ids in paths and feature names."""
+    """Format 1 has false for an unset `case_sensitive_ids`, and ids in paths and feature names."""
     if record["format"] > 1:
         return record
     job = mask_paths(record["job"]) | {

@@ -74,8 +74,9 @@ class Table:
     def _spell_out(self, holder: Stored, as_written: bool) -> list[pl.Expr]:
         """A log's category that is not spelt out stays a hash, so that it can still be counted."""
         known = holder.frame(SPELLINGS).filter(pl.col("input") == self.name)
+        categories = ["category"] if "category" in known["column"] and not self.others else []
         spelt = []
-        for name in {*known["column"].unique(), *self.list_others("text")}:
+        for name in self.list_others("text") + categories:
             column, (stored, text) = (
                 pl.col(name),
                 known.filter(column=name).select("stored", "text"),

@@ -155,7 +155,7 @@ def test_two_sheets_that_both_fit_need_the_sheet_key(tmp_path):
     write_workbook(path, {"May": [["person_id"], [1]], "June": [["person_id"], [13800138000]]})
     with pytest.raises(InputError, match=r"several sheets.*May, June.*`sheet`"):
         read_file(path, ID_LIST)
-    assert read_file(path, ID_LIST, sheet="june")[0].item() == pseudonym("13800138000")
+    assert read_file(path, ID_LIST, sheet="june")[0][0, "person_id"] == pseudonym("13800138000")
 
 
 def test_a_long_id_in_a_numeric_excel_cell_is_refused(tmp_path):

@@ -58,7 +58,6 @@ def test_the_paper_has_46_record_features_each_with_a_name_and_words_of_its_own(
     assert len({one.name for one in features}) == len({one.description for one in features}) == 46
 
 
-def test_sensitive_categories_are_dropped_unless_the_job_names_them():
-    rows = pl.DataFrame({"category": ["Entry-exit office", "Airlines", "Clinic"]})
-    assert set(tidy_categories(rows, [])["category"]) == {"entry_exit", "airline"}
-    assert "clinic" in tidy_categories(rows, ["clinic"])["category"]
+def test_a_category_is_spelt_one_way():
+    rows = pl.DataFrame({"category": ["Entry-exit office", "Airlines", None]})
+    assert sorted(tidy_categories(rows)["category"]) == ["airline", "entry_exit"]

@@ -19,7 +19,7 @@ from apps_data import (
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.linear import EmbeddingClassifier
-from wayfolk.models.apps.methods import RECIPES
+from wayfolk.models.apps.methods import COTRAINING
 from wayfolk.models.apps.next_labels import choose_people_to_label
 
 SEEDS = range(5)
@@ -38,9 +38,8 @@ def compare(name, sample, methods=("paper", "auto")):
                 measure(tuned_logistic(matrix, labels, train, test), labels[test])
             )
         for method in methods:
-            model = RECIPES["cotraining", method](labels, seed).model.fit(
-                sample.people, labels.without(test)
-            )
+            model = COTRAINING[method].build(labels, seed).model
+            model.fit(sample.people, labels.without(test))
             parts = model.classifier_.predict_parts(model.encoder_.transform(sample.people[test]))
             for part, prediction in parts.items():
                 if len(prediction) == len(labels.codes):

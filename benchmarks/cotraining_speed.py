@@ -9,7 +9,6 @@ from torch import nn
 
 from wayfolk.examples import apps
 from wayfolk.examples.writing import write_job
-from wayfolk.models.apps.bank import ACTIVATION, LEARNING_RATE, SPARSITY_WEIGHT
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.cotraining import (
     PAPER_STEPS,
@@ -19,7 +18,8 @@ from wayfolk.models.apps.cotraining import (
 )
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.stacks import BATCH, count_units, draw_batches
+from wayfolk.models.apps.view_networks import BATCH, count_units, draw_batches
+from wayfolk.models.apps.view_training import ACTIVATION, LEARNING_RATE, SPARSITY_WEIGHT
 from wayfolk.models.networks import fit_network
 from wayfolk.tasks.apps.features import list_apps
 

@@ -12,7 +12,7 @@ from measure import run_benchmarks, show, time_call, time_wayfolk
 from sklearn.metrics import pair_confusion_matrix
 
 from wayfolk.examples.writing import write_job
-from wayfolk.models.ties.structure import describe_structure, list_neighbours
+from wayfolk.models.families.network import describe_structure, list_neighbours
 
 PEOPLE = 520_000  # they have a million ties, three tours of 300 included
 

@@ -26,7 +26,7 @@ from sklearn.neighbors import KNeighborsClassifier
 import wayfolk
 from wayfolk.models.folds import assign_folds, fold_rows
 from wayfolk.models.mrmr import MRMRSelector
-from wayfolk.models.propensity.stack import ThreeLevelStack
+from wayfolk.models.stacking import ThreeLevelStack
 
 PEERS = Path(__file__).with_name("outbound_peers.py")
 AUTOML = ("automl", "autogluon.tabular[lightgbm,catboost]", "flaml[automl]", "pyarrow")

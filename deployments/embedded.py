@@ -32,7 +32,7 @@ _LEAN = {
 
 def load_flow(job: Job, name: str | None = None) -> Any:
     """The job's flow that trains, or another name from its module, with a server to run it on."""
-    with embedded_server(lambda: _warm_up(job)):
+    with embedded_server(_warm_up):
         return wiring(job.flow, name)
 
 
@@ -60,11 +60,8 @@ def embedded_server(meanwhile: Callable[[], None] = lambda: None) -> Iterator[No
     use_server(url, password)
 
 
-def _warm_up(job: Job) -> None:
+def _warm_up() -> None:
     """Load what a run needs at its end, while there is nothing else to do."""
-    from wayfolk.storage.estimators import import_skops
     from wayfolk.tasks.report.page import draw_chart
 
-    if job.has_model:
-        import_skops()
     draw_chart({"spec": {"mark": "point"}})

@@ -8,14 +8,14 @@ from wayfolk.tasks.ties import outcomes, scoring
 from wayfolk.tasks.ties.accuracy import evaluate
 from wayfolk.tasks.ties.building import TieRules, build_network, describe_ties
 from wayfolk.tasks.ties.labelling import label_ties
-from wayfolk.tasks.ties.training import Recipe, examine_model, fit_model, list_test_folds
+from wayfolk.tasks.ties.training import Settings, examine_model, fit_model, list_test_folds
 
 
 @training_flow(FamiliesJob)
 def families(run: Run[FamiliesJob], tables: Tables) -> list[Stored]:
     """Learn which passengers are one family, and group everyone."""
     job = run.job
-    recipe = Recipe(job.method, job.grouping, job.threshold, job.seed)
+    recipe = Settings(job.method, job.grouping, job.threshold, job.seed)
     network, ties = _build_ties(run, tables)
     labels = label_ties(ties, tables.get("labels"), job.positive)
     examined = each(examine_model, list_test_folds(labels), ties, labels, recipe)

@@ -21,7 +21,7 @@ def outbound(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
     split = split_people(features.shards, plan, tables, job)
     selection = select_features(split, job)
     tuning = tune_stack(split, selection, job)
-    stack = fit_stack(split, selection, tuning, job)
+    stack = fit_stack(split, tuning)
     accuracy = evaluate.submit(split, stack, job, run.job.threshold)
     model = fit_model(split, plan, stack)
     campaign = draw_up_campaign(run, tables, plan, features, model)

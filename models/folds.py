@@ -1,6 +1,14 @@
-"""Folds that keep groups whole and classes in proportion."""
+"""Folds that keep groups whole and classes in proportion, and out-of-fold predictions."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
+
+from wayfolk.models.parallel import over_folds
+
+Model = TypeVar("Model")
+Split = tuple[np.ndarray, np.ndarray]  # the training rows and the held-out rows
 
 
 def assign_folds(
@@ -20,6 +28,25 @@ def assign_folds(
     return group_fold[group]
 
 
-def fold_rows(folds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+def fold_rows(folds: np.ndarray) -> list[Split]:
     """List each fold's (training rows, held-out rows), as scikit-learn's `cv` takes them."""
     return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def take_rows(matrix: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`matrix[rows]`, kept in column order, which is how the learners read it."""
+    return np.take(matrix.T, rows, axis=1).T
+
+
+def in_row_order(predictions: Sequence[np.ndarray], splits: list[Split]) -> np.ndarray:
+    """Put together each split's predictions for its held-out rows."""
+    return np.concatenate(predictions)[np.concatenate([rows for _, rows in splits]).argsort()]
+
+
+def cross_fit(
+    fit_and_predict: Callable[[np.ndarray, np.ndarray], tuple[Model, np.ndarray]],
+    splits: list[Split],
+) -> tuple[list[Model], np.ndarray]:
+    """Call `fit_and_predict` on each split. Return the models, and the out-of-fold predictions."""
+    models, predictions = zip(*over_folds(fit_and_predict, splits), strict=True)
+    return list(models), in_row_order(predictions, splits)

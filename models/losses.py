@@ -4,7 +4,7 @@ import numpy as np
 
 
 def log_losses(classes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    """Each row's log loss in nats, from a column for each class or from the chance of class 1."""
+    """Each row's log loss in nats, from a column for each class or from class 1's probability."""
     classes = np.asarray(classes, np.int64)
     if probabilities.ndim == 1:
         probabilities = np.column_stack([1 - probabilities, probabilities])
@@ -16,9 +16,9 @@ def logit_losses(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
     return np.logaddexp(0, np.where(labels == 1, -logits, logits))
 
 
-def sure_gain(gains: np.ndarray, errors: float = 1) -> np.ndarray:
-    """The mean of each row's gain over a rival, less so many standard errors.
+def sure_gain(gains: np.ndarray, errors: float = 1) -> float:
+    """The mean of each row's gain over a baseline, less so many standard errors.
 
-    A candidate clearly beats its rival where this is above 0. A matrix has a candidate a column.
+    A candidate clearly beats its baseline where this is above 0.
     """
-    return gains.mean(axis=0) - errors * gains.std(axis=0) / np.sqrt(len(gains))
+    return float(gains.mean() - errors * gains.std() / np.sqrt(len(gains)))

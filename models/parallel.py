@@ -21,6 +21,11 @@ def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
     return _run(work, calls, n_jobs=available_cores(), require="sharedmem")
 
 
+def in_batches(work: Callable[[slice], Result], rows: int, size: int) -> list[Result]:
+    """`in_threads` over slices of `size` rows, so that memory follows the batch. Never no slice."""
+    return in_threads(work, (slice(at, at + size) for at in range(0, max(rows, 1), size)))
+
+
 def over_folds(fit: Callable[..., Result], calls: Iterable[tuple]) -> list[Result]:
     """`fit(*call)` for each call: on threads, or on the cluster that joblib has been given."""
     return _run(fit, list(calls), prefer="threads", n_jobs=available_cores())

@@ -6,7 +6,7 @@ from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.models.encoding import FrameEncoder
 from wayfolk.models.folds import assign_folds, fold_rows
 from wayfolk.models.mrmr import bin_columns, rank_features
-from wayfolk.models.propensity.screening import choose_count, measure_alone, measure_counts
+from wayfolk.models.selection import choose_count, measure_alone, measure_counts
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import stored
 from wayfolk.tasks.propensity.split import TRAINING, Examples

@@ -5,7 +5,7 @@ import polars as pl
 from real_data import DATA
 
 from wayfolk.jobs.mobility import StayRules
-from wayfolk.models.places.sphere import to_points_km
+from wayfolk.models.next_location.sphere import to_points_km
 from wayfolk.tasks.mobility.places import name_places
 from wayfolk.tasks.mobility.stays import extract_stays, read_limits
 from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks

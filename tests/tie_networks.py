@@ -4,20 +4,14 @@ from itertools import combinations
 
 import numpy as np
 
-from wayfolk.models.ties import structure
-from wayfolk.models.ties.labels import Labels
-from wayfolk.models.ties.network import TieNetwork
+from wayfolk.models.families.labels import Labels
+from wayfolk.models.families.network import TieNetwork
 
 
 def network_of(ends, **features):
     ends = np.array(ends, dtype=np.int32).reshape(-1, 2)
-    people = int(ends.max()) + 1
     features = {"rule_score": np.zeros(len(ends))} | features
-    adjacency = structure.list_neighbours(ends, people)
-    common, _ = structure.count_common_neighbours(adjacency)
-    triangles = structure.list_triangles(adjacency, common, np.array(features["rule_score"]))
-    values = np.column_stack(list(features.values())).astype(np.float32)
-    return TieNetwork(people, ends, list(features), values, triangles)
+    return TieNetwork.of(ends, {name: np.array(values) for name, values in features.items()})
 
 
 def parties(count, noise=1.0, seed=0):

@@ -11,9 +11,9 @@ from wayfolk.models.apps.classifier import (
     validation_folds,
 )
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.joint import fit_association
-from wayfolk.models.apps.labels import Labels, Prediction
-from wayfolk.models.losses import log_losses, sure_gain
+from wayfolk.models.apps.labels import Labels, Prediction, fit_association
+from wayfolk.models.blending import fit_mixture
+from wayfolk.models.losses import log_losses
 
 
 class Blend(TargetsClassifier):
@@ -42,11 +42,10 @@ class Blend(TargetsClassifier):
         for target in labels.codes:
             rows, codes = held_out.known(target)
             names = [name for name, part in parts.items() if target in part]
-            losses = np.column_stack(
-                [log_losses(codes, parts[name][target][rows]) for name in names]
-            )
+            losses = np.column_stack([log_losses(codes, parts[n][target][rows]) for n in names])
             trust = np.array([(self.trust or {}).get(name, 0.0) for name in names])
-            self.weights_[target] = dict(zip(names, weigh(losses, trust).tolist(), strict=True))
+            weights = fit_mixture(losses, trust).tolist()
+            self.weights_[target] = dict(zip(names, weights, strict=True))
         if self.joint_name_:
             rows, codes = held_out.with_joint().known(self.joint_name_)
             margins = [margin[rows] for margin in self._mix(parts).values()]
@@ -70,18 +69,3 @@ class Blend(TargetsClassifier):
 def name_parts(name: str, parts: Predictions) -> Predictions:
     """A classifier's parts; or, where it has none, its own prediction under `name`."""
     return {part: parts[part] for part in parts if part != MODEL} or {name: parts[MODEL]}
-
-
-def weigh(losses: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Mixture weights for the columns of `losses`, by expectation-maximisation.
-
-    A single column that beats the mixture by more than its standard error is taken alone.
-    """
-    chances, weights = np.exp(-losses), np.full(len(trust), 1 / len(trust))
-    if not len(losses):
-        return weights
-    for _ in range(2000):
-        weights = weights * (chances.T @ (1 / (chances @ weights))) + trust
-        weights /= weights.sum()
-    clear_leads = sure_gain(-np.log(chances @ weights)[:, None] - losses)
-    return np.eye(len(trust))[clear_leads.argmax()] if clear_leads.max() > 0 else weights

@@ -26,9 +26,6 @@ class BoostedEmbeddingClassifier(Candidate):
     with under `MIN_LABELS` labels get no trees.
     """
 
-    def __init__(self, seed: int = 0) -> None:
-        self.seed = seed
-
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
     ) -> Predictions:

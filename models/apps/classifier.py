@@ -7,8 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.joint import couple, fit_association, split_joint
-from wayfolk.models.apps.labels import Labels, Prediction
+from wayfolk.models.apps.labels import Labels, Prediction, couple, fit_association, split_joint
 
 MODEL = "model"
 Predictions = dict[str, Prediction]  # the prediction under `MODEL`, and those of its parts by name
@@ -87,7 +86,8 @@ class TargetsClassifier(ClassifierMixin, BaseEstimator):
 class Candidate(TargetsClassifier):
     """A classifier that chooses its settings on validation folds, and so can join a blend."""
 
-    seed: int
+    def __init__(self, seed: int = 0) -> None:
+        self.seed = seed
 
     def fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]

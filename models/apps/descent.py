@@ -1,4 +1,4 @@
-"""The compiled inner loop of the factorization machine."""
+"""The compiled inner loop of the factorization machine, apart so that scoring needs no numba."""
 
 import numpy as np
 from numba import njit

@@ -7,23 +7,21 @@ import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from wayfolk.models.apps.applist2vec import Applist2Vec
-from wayfolk.models.apps.counts import (
+from wayfolk.models.apps.embeddings import AppEmbedding, Applist2Vec
+from wayfolk.models.apps.features import (
     AppCounts,
-    AppEmbedding,
+    AppFeatures,
     code_lists,
     count_apps,
     flatten,
     scale,
     shares,
 )
-from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.views import TwoViews
+from wayfolk.models.apps.views import MAX_CATEGORIES, TwoViews
 from wayfolk.models.encoding import FrameEncoder, Standardizer
 
 ACTIVITY, PROFILE = "activity: ", "profile: "  # what starts the names of a frame's plain columns
 MAX_APPS = 30_000
-MAX_CATEGORIES = 100
 
 
 class AppEncoder(BaseEstimator):

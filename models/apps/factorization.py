@@ -20,6 +20,10 @@ class FactorizationMachine(ClassifierMixin, BaseEstimator):
 
     Rows stay sparse. Given `validation`, training stops after `patience` epochs that do not lower
     its loss, and keeps the best epoch. It stops too if it diverges.
+
+    >>> X = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (10, 1))
+    >>> FactorizationMachine(learning_rate=0.1).fit(X, X.prod(axis=1)).predict(X[:4])
+    array([ 1, -1, -1,  1])
     """
 
     def __init__(

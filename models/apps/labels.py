@@ -14,6 +14,7 @@ HIDDEN = -2  # held out: neither the label nor the person may be learnt from
 MAX_JOINT_CLASSES = 50
 
 Prediction = dict[str, np.ndarray]  # for each target, a probability per person and class
+SCALING_PASSES = 8
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,41 @@ class Labels:
 
 
 def widen(probabilities: np.ndarray, seen: np.ndarray, size: int, rows: int) -> np.ndarray:
-    """Give the classes that none of `rows` training rows had the chance of half a row each."""
+    """Give the classes that none of `rows` training rows had the share of half a row each."""
     wide = np.full((len(probabilities), size), 0.5 / max(rows, 1))
     wide[:, seen] = probabilities
     return wide / wide.sum(axis=1, keepdims=True)
+
+
+def split_joint(joint: np.ndarray, sizes: dict[str, int]) -> Prediction:
+    """Each target's probabilities, as the margins of the joint ones."""
+    table = joint.reshape(len(joint), *sizes.values())
+    return {
+        name: np.einsum(table, range(table.ndim), [0, axis]) for axis, name in enumerate(sizes, 1)
+    }
+
+
+def couple(margins: list[np.ndarray], association: np.ndarray) -> np.ndarray:
+    """For each person, the joint table with their margins and the odds ratios of `association`.
+
+    This is iterative proportional fitting. With an association of all ones it is the product.
+    """
+    table = np.repeat(association[..., None], len(margins[0]), axis=-1)
+    axes = range(association.ndim)
+    for _ in range(SCALING_PASSES):
+        for axis, margin in enumerate(margins):
+            others = tuple(other for other in axes if other != axis)
+            wanted = np.expand_dims(margin.T.clip(1e-12), others)
+            table *= wanted / table.sum(axis=others, keepdims=True)
+    return table.reshape(association.size, -1).T
+
+
+def fit_association(margins: list[np.ndarray], joint_codes: np.ndarray) -> np.ndarray:
+    """How much more often classes occur together than the people's `margins` would have them."""
+    association = np.ones([margin.shape[1] for margin in margins])
+    observed = np.bincount(joint_codes, minlength=association.size)
+    # Ten people a cell pull towards independence, so that noise is not taken for association.
+    for _ in range(3 if len(joint_codes) else 0):
+        expected = couple(margins, association).sum(axis=0) + 10 * association.ravel()
+        association *= ((observed + 10) / expected).reshape(association.shape)
+    return association

@@ -4,10 +4,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from wayfolk.models.apps.classifier import MODEL
-from wayfolk.models.apps.evidence import USUAL_SIGNAL
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels, Prediction
-from wayfolk.models.apps.linear import EmbeddingClassifier, list_designs, list_scales
+from wayfolk.models.apps.linear import USUAL_SIGNAL, EmbeddingClassifier, list_designs, list_scales
 from wayfolk.models.losses import log_losses
 from wayfolk.models.parallel import in_threads
 
@@ -32,13 +31,13 @@ def trace_learning_curve(
             predictions = in_threads(predict, zip(kept, folds, strict=True))
         for target in labels.codes:
             rows, codes = truth.known(target)
-            chances = np.vstack([prediction[target] for prediction in predictions])[rows]
+            probabilities = np.vstack([prediction[target] for prediction in predictions])[rows]
             points.append(
                 {
                     "target": target,
                     "labels": len(labels[kept[0]].known(target)[0]),
-                    "accuracy": float((chances.argmax(axis=1) == codes).mean()),
-                    "log loss": float(log_losses(codes, chances).mean()),
+                    "accuracy": float((probabilities.argmax(axis=1) == codes).mean()),
+                    "log loss": float(log_losses(codes, probabilities).mean()),
                 }
             )
     return points

@@ -8,7 +8,8 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.preprocessing import normalize
 
-from wayfolk.models.apps.counts import AppCounts, AppEmbedding, scale, shares
+from wayfolk.models.apps.embeddings import AppEmbedding
+from wayfolk.models.apps.features import AppCounts, scale, shares
 
 CATEGORIES = 38
 MAX_CATEGORIES = 100
@@ -51,8 +52,8 @@ class TwoViews(BaseEstimator):
         return np.hstack([first, second], dtype=np.float32)
 
     def _apps(self, counts: AppCounts) -> list[np.ndarray]:
-        ranks = np.arange(counts.installed.shape[1])
-        return [(ranks % 2 == view) | (self.kind_ != "halves") for view in (0, 1)]
+        is_even = np.arange(counts.installed.shape[1]) % 2 == 0
+        return [is_even, ~is_even] if self.kind_ == "halves" else [np.ones_like(is_even)] * 2
 
     def _usage(self, counts: AppCounts) -> sparse.csr_array:
         return {"time": counts.seconds, "share": counts.launches}.get(self.kind_, counts.installed)

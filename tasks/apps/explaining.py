@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
-from wayfolk.models.apps.binary_frame import BinaryFrame
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels
+from wayfolk.models.apps.one_vs_rest import OneVsRestStack
 from wayfolk.models.apps.preferences import count_owners, information_gain
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
@@ -58,7 +58,7 @@ def rank_by_information(features: AppFeatures, labels: Labels, names: list[str])
 
 
 def rank_by_splits(
-    frame: BinaryFrame, encoder: AppEncoder, features: AppFeatures, labels: Labels
+    frame: OneVsRestStack, encoder: AppEncoder, features: AppFeatures, labels: Labels
 ) -> pl.DataFrame:
     """The gain of the last level's splits on each feature. Apps of small groups are not named."""
     owners = features.installed.sum(axis=0)
@@ -87,7 +87,7 @@ def explain_model(training: Stored, fitted: Stored) -> Parts:
     encoder, classifier = model.encoder_, model.classifier_
     features = encoder.transform(training.frame("features").filter(labels.is_labelled))
     labels = labels[labels.is_labelled]
-    if isinstance(classifier, BinaryFrame):
+    if isinstance(classifier, OneVsRestStack):
         title, ranks = (
             "Gain in the last level's trees",
             rank_by_splits(classifier, encoder, features, labels),

@@ -5,8 +5,7 @@ import polars as pl
 
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
-from wayfolk.models.apps.joint import split_joint
-from wayfolk.models.apps.labels import Prediction
+from wayfolk.models.apps.labels import Prediction, split_joint
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored, scan_all
 from wayfolk.tasks.apps.features import has_apps

@@ -111,7 +111,7 @@ def fit_model(held_out: list[int], training: Stored, recipe: Recipe) -> Parts:
     """The model itself; or, with folds `held_out`, its and its rivals' predictions for those."""
     people, catalog = training.frame("features"), training.frame("catalog")
     labels = label_people(training.frame("codes"), training)
-    model, rivals = recipe.way.enter(labels, recipe.seed)
+    model, rivals = recipe.way.build(labels, recipe.seed)
     if not held_out:
         return {"model/estimator": model.fit(people, labels, catalog)}
     folds = [read_folds(training)[fold] for fold in held_out]

@@ -5,7 +5,7 @@ import polars as pl
 import shapely
 from scipy.spatial import KDTree
 
-from wayfolk.models.places.sphere import to_points_km
+from wayfolk.models.next_location.sphere import to_points_km
 
 REACH_KM = 5  # no mast speaks for a point of interest, or for land, further off than this
 _KM_PER_DEGREE = 111.195

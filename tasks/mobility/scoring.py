@@ -7,7 +7,7 @@ from datetime import date
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.models.places.histories import Histories
+from wayfolk.models.next_location.histories import Histories
 from wayfolk.sensitive import ADULT_AGE
 from wayfolk.storage.stored import Parts, Stored, add_counts, scan_all
 from wayfolk.storage.tables import Table

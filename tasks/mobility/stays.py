@@ -7,7 +7,7 @@ import polars as pl
 
 from wayfolk.jobs.mobility import StayRules
 from wayfolk.models.compiling import compiled
-from wayfolk.models.places.sphere import to_points_km
+from wayfolk.models.next_location.sphere import to_points_km
 from wayfolk.tasks.mobility.cleaning import STEPS, Limits, clean_people
 
 

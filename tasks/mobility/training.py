@@ -10,7 +10,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.next_location import NextLocationJob
-from wayfolk.models.places.histories import Histories
+from wayfolk.models.next_location.histories import Histories
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import stored
 
@@ -37,9 +37,9 @@ class Recipe:
 @stored
 def choose_model(screened: Stored, recipe: Recipe) -> Parts:
     """The paper's LSTM, or the model that does best within the first four fifths of the visits."""
-    from wayfolk.models.places import choice
-    from wayfolk.models.places.forecaster import NextPlaceForecaster
-    from wayfolk.models.places.lstm import PlaceLSTM
+    from wayfolk.models.next_location import choice
+    from wayfolk.models.next_location.forecaster import NextPlaceForecaster
+    from wayfolk.models.next_location.lstm import PlaceLSTM
 
     histories = read_histories(screened)
     name, model, validation = (
@@ -56,9 +56,9 @@ def choose_model(screened: Stored, recipe: Recipe) -> Parts:
 @stored
 def examine_model(baseline: str | None, chosen: Stored, screened: Stored, recipe: Recipe) -> Parts:
     """Fit a baseline, or else the chosen model, and test it on the last fifth of visits."""
-    from wayfolk.models.places.choice import counting_baselines
-    from wayfolk.models.places.forecaster import NextPlaceForecaster
-    from wayfolk.models.places.sequences import FrequentSequences
+    from wayfolk.models.next_location.baselines import FrequentSequences
+    from wayfolk.models.next_location.choice import counting_baselines
+    from wayfolk.models.next_location.forecaster import NextPlaceForecaster
 
     histories = read_histories(screened)
     cuts = histories.cuts(TRAINING_SHARE)

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 
 from wayfolk.jobs.outbound import OutboundJob
+from wayfolk.models.baselines import BASELINES, Timed, run_baselines
 from wayfolk.models.losses import log_losses
-from wayfolk.models.propensity.comparisons import BASELINES, Rival, run_baselines, run_comparisons
-from wayfolk.models.propensity.stack import LEARNERS
+from wayfolk.models.outbound.comparisons import run_comparisons
+from wayfolk.models.stacking import PAPER_LEARNERS
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import stored
@@ -25,16 +26,16 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
     training, test = Examples.read(split, TRAINING), Examples.read(split, TEST)
     scores, truth = stack.array(TEST), test.labels
     threshold = stack.value("threshold") if threshold is None else threshold
-    rivals = {NAMES[job.method]: Rival(scores, stack.value("seconds"))}
+    rivals = {NAMES[job.method]: Timed(scores, stack.value("seconds"))}
     rivals |= run_baselines(training.features, training.labels, test.features, job.seed)
     if job.method == "paper":
-        first = stack.frame("out_of_fold").select(LEARNERS).to_numpy()
+        first = stack.frame("out_of_fold").select(PAPER_LEARNERS).to_numpy()
         rivals |= run_comparisons(
             stack.estimator("estimator"), training.features, training.labels, first, test.features
         )
     flagged = int((scores >= threshold).sum())
     metrics = {
-        name: _list_metrics(truth, rival.chances, flagged, job.method)
+        name: _list_metrics(truth, rival.probabilities, flagged, job.method)
         for name, rival in rivals.items()
     }
     comparison = evaluation.compare(metrics, len(truth), test.groups, job.seed)
@@ -60,7 +61,9 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
         ],
         "sections": [
             sections.compare_models(comparison, seconds),
-            sections.show_ranking(truth, {name: rivals[name].chances for name in list(rivals)[:3]}),
+            sections.show_ranking(
+                truth, {name: rivals[name].probabilities for name in list(rivals)[:3]}
+            ),
             sections.show_thresholds(truth, scores, threshold),
         ],
         "metrics": {
@@ -77,10 +80,7 @@ def evaluate(split: Stored, stack: Stored, job: OutboundJob, threshold: float | 
 def explain_model(selection: Stored, model: Stored) -> Parts:
     """The report's account of the features."""
     plan, effects = Plan.read(model, "model/plan"), model.value("model/decision")["effects"]
-    estimator = model.estimator("model/estimator")
-    weights = dict(
-        zip(getattr(estimator, "recipes_", []), getattr(estimator, "weights_", []), strict=True)
-    )
+    weights = model.estimator("model/estimator").weigh_learners()
     section = sections.show_features(selection, effects, plan.describe, weights)
     return {"sections": [section], "metrics": {"learners": weights} if weights else {}}
 

@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from wayfolk.models.propensity.binary import PropensityClassifier
+from wayfolk.models.stacking import Stack
 from wayfolk.tasks.propensity.planning import Plan
 
 REASONS = 3
 
 
-def give_reasons(rows: pl.DataFrame, estimator: PropensityClassifier, plan: Plan) -> pl.DataFrame:
+def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFrame:
     """For each row, the features that raised its score most, with their values.
 
     Measures of the same records, such as the number and the days of visits to visa sites, make one

@@ -4,7 +4,7 @@ from typing import Any
 
 import polars as pl
 
-from wayfolk.models.ties import choice
+from wayfolk.models.families import choice
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import stored

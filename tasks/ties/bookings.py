@@ -4,7 +4,7 @@ import holidays
 import polars as pl
 
 from wayfolk.frames import with_absent
-from wayfolk.models.ties.structure import label_components
+from wayfolk.models.families.network import label_components
 from wayfolk.sensitive import MIN_GROUP
 
 DAY_MS = 86_400_000

@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from wayfolk.jobs.families import FamiliesJob
-from wayfolk.models.ties import structure
-from wayfolk.models.ties.network import TieNetwork
-from wayfolk.models.ties.rules import score_rules
+from wayfolk.models.families import network
+from wayfolk.models.families.network import TieNetwork
+from wayfolk.models.families.rules import score_rules
 from wayfolk.schemas import ID_COLUMNS
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
@@ -18,7 +18,7 @@ from wayfolk.tasks.node import stored
 from wayfolk.tasks.ties import likeness, ready, travel
 from wayfolk.tasks.ties.bookings import extract_journeys, extract_legs, list_unknown_statuses
 
-EXTRAS = (*travel.EXTRAS, *likeness.EXTRAS, *structure.EXTRAS, "rule_score")
+EXTRAS = (*travel.EXTRAS, *likeness.EXTRAS, *network.EXTRAS, "rule_score")
 WATCHED_TIES = 100_000
 _WATCHED = ("trips", "seat_gap_mean", "weekend_share", "age_gap", "same_surname", "same_origin")
 
@@ -55,7 +55,7 @@ def build_network(tables: Tables, rules: TieRules, model: Stored | None) -> Part
         )
         ties = ready.merge_ties(pairs, categories)
         travellers, counts = pl.concat([ties["a"], ties["b"]]), {}
-    is_placeholder = structure.count_parties(_ends(ties), len(roster)) > rules.max_parties
+    is_placeholder = network.count_parties(_ends(ties), len(roster)) > rules.max_parties
     ties = ties.filter(~is_placeholder[_ends(ties)].any(axis=1))
     counts |= {"people": len(roster), "ties": len(ties), "placeholder_ids": is_placeholder.sum()}
     return {
@@ -77,20 +77,20 @@ def describe_ties(built: Stored, people: Table | None, day: date, path_limit: in
     roster, ties = built.frame("roster"), built.frame("ties")
     ends = _ends(ties)
     known = likeness.describe_people(people.read() if people else roster[:, :1], roster, day)
-    adjacency = structure.list_neighbours(ends, len(roster))
+    adjacency = network.list_neighbours(ends, len(roster))
     features = likeness.compare_ends(known, ends)
-    features |= structure.describe_structure(ends, adjacency, path_limit)
+    features |= network.describe_structure(ends, adjacency, path_limit)
     for own in ties.drop("a", "b").iter_columns():
         is_taken = own.name in features or own.name == "rule_score"
         features[f"tie_{own.name}" if is_taken else own.name] = own.to_numpy()
     features["rule_score"] = score_rules(features, len(ends))
     common, names = features["common_neighbours"], sorted(features)
-    triangles = structure.list_triangles(adjacency, common, features["rule_score"])
-    crowded = int(np.sum(common > structure.MAX_TRIANGLES))
+    triangles = network.list_triangles(adjacency, common, features["rule_score"])
+    crowded = int(np.sum(common > network.MAX_TRIANGLES))
     step = len(ends) // WATCHED_TIES + 1
     # One tour has more ties than thousands of families, and would pass for drift.
-    watched = np.flatnonzero(common <= structure.MAX_TRIANGLES)[::step]
-    bounds = {"path_limit": path_limit, "max_triangles": structure.MAX_TRIANGLES}
+    watched = np.flatnonzero(common <= network.MAX_TRIANGLES)[::step]
+    bounds = {"path_limit": path_limit, "max_triangles": network.MAX_TRIANGLES}
     return {
         "ends": ends,
         "features": np.stack([features[name] for name in names], axis=1, dtype=np.float32),
@@ -106,7 +106,7 @@ def describe_ties(built: Stored, people: Table | None, day: date, path_limit: in
         },
         "findings": [
             f"{crowded:,} pairs travelled in large groups such as tours. Each is judged by the "
-            f"{structure.MAX_TRIANGLES} companions who seem closest to both, and not by all."
+            f"{network.MAX_TRIANGLES} companions who seem closest to both, and not by all."
         ]
         * bool(crowded)
         + ["The network has no triangles, so each tie is judged without them."]
@@ -121,7 +121,7 @@ def read_network(described: Stored) -> TieNetwork:
         ends=described.array("ends"),
         names=described.value("names"),
         features=np.load(described.folder / "features.npy", mmap_mode="r"),
-        triangles=structure.Triangles(
+        triangles=network.Triangles(
             described.array("triangle_start"), described.array("triangle_sides")
         ),
         extras=EXTRAS,

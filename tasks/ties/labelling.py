@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.models.ties.labels import Labels
-from wayfolk.models.ties.network import UNKNOWN
+from wayfolk.models.families.labels import Labels
+from wayfolk.models.families.network import UNKNOWN
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table
 from wayfolk.tasks.node import stored

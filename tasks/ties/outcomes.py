@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.models.families.network import UNKNOWN
 from wayfolk.models.losses import log_losses
-from wayfolk.models.ties.network import UNKNOWN
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks import evaluation
 from wayfolk.tasks.node import stored

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.models.ties.grouping import group_people
-from wayfolk.models.ties.network import UNKNOWN, TieNetwork
-from wayfolk.models.ties.rules import WeakRules, mark_crowded
+from wayfolk.models.families.grouping import group_people
+from wayfolk.models.families.network import UNKNOWN, TieNetwork
+from wayfolk.models.families.rules import WeakRules, mark_crowded
 from wayfolk.storage.history import list_runs
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.versions import Versions

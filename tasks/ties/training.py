@@ -3,12 +3,12 @@
 import numpy as np
 import polars as pl
 
-from wayfolk.models.ties import agreement, choice
-from wayfolk.models.ties.choice import Choice, Recipe
-from wayfolk.models.ties.grouping import group_people
-from wayfolk.models.ties.labels import Labels, narrow_to_labels
-from wayfolk.models.ties.network import UNKNOWN, TieNetwork
-from wayfolk.models.ties.rules import WeakRules, find_crowd_limit
+from wayfolk.models.families import agreement, choice
+from wayfolk.models.families.choice import Choice, Settings
+from wayfolk.models.families.grouping import group_people
+from wayfolk.models.families.labels import Labels, narrow_to_labels
+from wayfolk.models.families.network import UNKNOWN, TieNetwork
+from wayfolk.models.families.rules import WeakRules, find_crowd_limit
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.node import node, stored
 from wayfolk.tasks.ties.building import name_ends, read_network
@@ -30,7 +30,7 @@ def list_test_folds(labelled: Stored) -> list[int]:
 
 
 @stored
-def examine_model(fold: int, described: Stored, labelled: Stored, recipe: Recipe) -> Parts:
+def examine_model(fold: int, described: Stored, labelled: Stored, recipe: Settings) -> Parts:
     """Fit and choose without one fold's people, and count how well they are then judged."""
     network, labels, _ = _read_training(described, labelled, recipe)
     is_tested = labels.folds(network.ends, FOLDS, recipe.seed) == fold
@@ -61,7 +61,9 @@ def examine_model(fold: int, described: Stored, labelled: Stored, recipe: Recipe
 
 
 @stored
-def fit_model(described: Stored, labelled: Stored, recipe: Recipe, examined: list[Stored]) -> Parts:
+def fit_model(
+    described: Stored, labelled: Stored, recipe: Settings, examined: list[Stored]
+) -> Parts:
     """Fit on all the labels. With too few, the model is the weak rules.
 
     Where labels are so many that one fold made the test, its choice of classifier stands.
@@ -100,7 +102,7 @@ def fit_model(described: Stored, labelled: Stored, recipe: Recipe, examined: lis
 
 
 def _read_training(
-    described: Stored, labelled: Stored, recipe: Recipe
+    described: Stored, labelled: Stored, recipe: Settings
 ) -> tuple[TieNetwork, Labels, np.ndarray]:
     network = read_network(described)
     labels = read_known(labelled).sample(network.ends, MOST_TRAINING_TIES, recipe.seed)

@@ -5,10 +5,10 @@ import os
 import resource
 import signal
 from contextlib import contextmanager
+from zipfile import ZipFile
 
 import polars as pl
 import pytest
-import skops.io
 import toy_flow
 
 from wayfolk.errors import InputError, PassingError, WayfolkError
@@ -91,14 +91,15 @@ def test_a_damaged_cache_is_named_and_made_again(job, fresh_workspace, caplog):
 
 
 def test_a_damaged_model_is_refused_by_name(job):
-    os.truncate(Versions("toy").folder / "v1/model/estimator.skops", 100)
+    os.truncate(Versions("toy").folder / "v1/model/estimator.zip", 100)
     with pytest.raises(InputError, match="Model toy v1 is damaged"):
         toy_flow.score(job)
 
 
 def test_a_model_with_a_type_that_is_not_on_the_list_is_not_opened(job):
     version = Versions("toy").folder / "v1"
-    skops.io.dump(json.JSONDecodeError, version / "model/estimator.skops")
+    with ZipFile(version / "model/estimator.zip", "w") as archive:
+        archive.writestr("estimator.json", '{"kind": "json:JSONDecodeError", "state": {}}')
     seal(version)
     with pytest.raises(InputError, match="JSONDecodeError"):
         toy_flow.score(job)

@@ -41,7 +41,7 @@ def test_versions_are_listed_promoted_and_rolled_back(job, wayfolk):
     assert "was ever in use" in wayfolk("models", "rollback", "toy", status=2)
     assert "It has: v1, v2" in wayfolk("models", "promote", "toy", "v9", status=2)
     assert "It holds: toy" in wayfolk("models", "show", "tyo", status=2)
-    (Versions("toy").folder / "v2/model/estimator.skops").write_bytes(b"cut")
+    (Versions("toy").folder / "v2/model/estimator.zip").write_bytes(b"cut")
     assert "damaged" in wayfolk("models", "promote", "toy", "v2", status=2)
     assert Versions("toy").promoted() == "v1"
 

@@ -45,7 +45,8 @@ class Stored:
         return np.load(self.folder / f"{name}.npy", allow_pickle=False)
 
     def estimator(self, name: str) -> Any:
-        path = self.folder / f"{name}.skops"
+        path = self.folder / f"{name}.zip"
+        path = path if path.exists() else self.folder / f"{name}.skops"  # format 1
         return load_estimator(path, checksum(path))
 
     def value(self, name: str) -> Any:
@@ -56,7 +57,7 @@ class Stored:
         return is_intact(self.folder)
 
 
-_SUFFIXES = (".parquet", ".npy", ".skops", ".json")
+_SUFFIXES = (".parquet", ".npy", ".zip", ".skops", ".json")
 
 
 def scan_all(shards: Iterable[Stored], name: str) -> pl.LazyFrame:
@@ -81,7 +82,7 @@ def write_parts(folder: Path, parts: Parts) -> None:
         elif isinstance(part, np.ndarray):
             np.save(f"{path}.npy", part, allow_pickle=False)
         elif hasattr(part, "get_params"):
-            save_estimator(part, Path(f"{path}.skops"))
+            save_estimator(part, Path(f"{path}.zip"))
         else:
             write_json(Path(f"{path}.json"), part)
 

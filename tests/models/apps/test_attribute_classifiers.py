@@ -7,20 +7,17 @@ from sklearn.metrics import log_loss, mutual_info_score
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
-from wayfolk.models.apps.applist2vec import Applist2Vec
-from wayfolk.models.apps.binary_frame import BinaryFrame
-from wayfolk.models.apps.blend import weigh
+from wayfolk.models.apps.baselines import list_problems
 from wayfolk.models.apps.boosted import BoostedEmbeddingClassifier
 from wayfolk.models.apps.classifier import MODEL
+from wayfolk.models.apps.embeddings import Applist2Vec
 from wayfolk.models.apps.encoder import AppEncoder
-from wayfolk.models.apps.evidence import Spectrum, list_contrasts, solve
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.joint import couple, split_joint
-from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.linear import EmbeddingClassifier
+from wayfolk.models.apps.labels import Labels, couple, split_joint
+from wayfolk.models.apps.linear import EmbeddingClassifier, Spectrum, list_contrasts, solve
 from wayfolk.models.apps.methods import demographics_auto
 from wayfolk.models.apps.next_labels import choose_people_to_label
-from wayfolk.models.apps.plain import list_problems
+from wayfolk.models.apps.one_vs_rest import OneVsRestStack
 from wayfolk.models.apps.preferences import Preferences, information_gain
 
 
@@ -92,7 +89,7 @@ def test_the_frame_learns_any_targets_even_when_people_have_only_one(unlabelled)
     (X, y), (new, truth) = draw_targets(400), draw_targets(300, seed=1)
     for cells in unlabelled:
         y[cells] = -1
-    frame = BinaryFrame(LogisticRegression(), LogisticRegression(max_iter=500)).fit(X, y)
+    frame = OneVsRestStack(LogisticRegression(), LogisticRegression(max_iter=500)).fit(X, y)
     prediction = frame.predict_parts(AppFeatures.of(new))[MODEL]
     assert (frame.predict(new) == truth).mean() > 0.9
     assert prediction["y0_y1"].reshape(-1, 2, 3).sum(axis=1) == pytest.approx(prediction["y1"])
@@ -100,7 +97,7 @@ def test_the_frame_learns_any_targets_even_when_people_have_only_one(unlabelled)
 
 def test_the_frames_last_level_is_not_fooled_by_a_binary_model_that_memorises():
     X, y = draw_targets(400)[0], np.random.default_rng(1).integers(2, size=400)
-    frame = BinaryFrame(KNeighborsClassifier(1), LogisticRegression())
+    frame = OneVsRestStack(KNeighborsClassifier(1), LogisticRegression())
     assert cross_val_score(frame, X, y, cv=2, scoring="neg_log_loss").mean() > -0.9
 
 
@@ -134,16 +131,6 @@ def test_trees_add_the_interaction_that_the_linear_model_misses():
     assert losses[0] > 0.65 and losses[1] < 0.2
 
 
-def test_a_blend_takes_a_clearly_better_candidate_alone_whatever_it_trusted():
-    losses = np.random.default_rng(0).normal([0.7, 0.5], 0.01, (100, 2))
-    assert weigh(losses, trust=np.array([50.0, 0.0])).tolist() == [0, 1]
-
-
-def test_a_blend_mixes_candidates_that_err_on_different_people():
-    losses = -np.log(np.array([[0.9, 0.2], [0.2, 0.9]] * 50))
-    assert weigh(losses, trust=np.zeros(2)) == pytest.approx([0.5, 0.5])
-
-
 def test_with_shuffled_labels_auto_equals_the_prior():
     rng = np.random.default_rng(0)
     people = frame_of(
@@ -151,9 +138,9 @@ def test_with_shuffled_labels_auto_equals_the_prior():
     )
     labels = Labels.of((rng.random(3000) < 0.3).astype(int))
     model = demographics_auto(labels, 0).model.fit(people[:900], labels[np.arange(900)])
-    chances, truth = model.predict_targets(people[900:])["y0"], labels.codes["y0"][900:]
+    probabilities, truth = model.predict_targets(people[900:])["y0"], labels.codes["y0"][900:]
     prior = np.tile(labels[np.arange(900)].prior("y0"), (2100, 1))
-    assert log_loss(truth, chances) == pytest.approx(log_loss(truth, prior), rel=0.003)
+    assert log_loss(truth, probabilities) == pytest.approx(log_loss(truth, prior), rel=0.003)
 
 
 def test_the_first_person_to_label_is_of_a_kind_that_has_no_label_yet():

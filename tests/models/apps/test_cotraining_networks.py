@@ -3,16 +3,25 @@ import pytest
 import torch
 from scipy import sparse
 
-from wayfolk.models.apps.bank import SparseAutoencoder, ViewClassifier
 from wayfolk.models.apps.classifier import MODEL
-from wayfolk.models.apps.cotraining import COTRAINED, LABELS_ONLY, CoTrainingClassifier, take_surest
-from wayfolk.models.apps.counts import AppCounts
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.cotraining import (
+    COTRAINED,
+    LABELS_ONLY,
+    CoTrainingClassifier,
+    TunedCoTrainingClassifier,
+    take_surest,
+)
+from wayfolk.models.apps.features import AppCounts, AppFeatures
 from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.problems import Problems
-from wayfolk.models.apps.stacks import classify, count_units, draw_batches, draw_weights, take
-from wayfolk.models.apps.stopping import BalancedCoTrainer
-from wayfolk.models.apps.tuned_cotraining import TunedCoTrainingClassifier
+from wayfolk.models.apps.view_networks import (
+    Problems,
+    classify,
+    count_units,
+    draw_batches,
+    draw_weights,
+    take,
+)
+from wayfolk.models.apps.view_training import BalancedCoTrainer, SparseAutoencoder, ViewClassifier
 from wayfolk.models.apps.views import TwoViews
 
 QUICK = {"steps": (5, 5, 30), "rounds": 10}
@@ -41,7 +50,7 @@ def test_cotraining_clearly_beats_the_same_networks_on_labels_alone(model):
     assert after < 0.7 * before
 
 
-def test_a_network_learns_in_a_bank_what_it_learns_alone():
+def test_a_network_learns_among_others_what_it_learns_alone():
     rng = np.random.default_rng(0)
     views, codes = (
         rng.random((2, 100, 4), dtype=np.float32),
@@ -82,10 +91,12 @@ def test_the_autoencoder_learns_to_rebuild_its_input_from_a_sparse_code():
 def test_pseudo_labels_keep_the_classes_proportions_when_the_teacher_is_lopsided():
     weights = draw_weights(1, np.array([2]), np.random.default_rng(0))
     trainer = BalancedCoTrainer(weights, np.zeros((2, 1, 1)), np.zeros(1), np.array(1), np.zeros(1))
-    trainer.watch(np.zeros(1), np.zeros(1), np.zeros(1), np.float32([[0.75, 0.25]]))
+    trainer.validate_on(np.zeros(1), np.zeros(1), np.zeros(1), np.float32([[0.75, 0.25]]))
     first = torch.linspace(0.6, 0.99, 64)
-    chances = torch.stack([first, 1 - first]).expand(2, 1, 2, 64)
-    admitted = trainer.start(np.zeros(1), np.array([0.5])).admit(chances)[0, 0] > 0
+    probabilities = torch.stack([first, 1 - first]).expand(2, 1, 2, 64)
+    admitted = (
+        trainer.start(np.zeros(1), np.array([0.5])).weigh_pseudo_labels(probabilities)[0, 0] > 0
+    )
     assert admitted[0].nonzero().ravel().tolist() == list(range(40, 64))
     assert admitted[1].nonzero().ravel().tolist() == list(range(8))
 
@@ -105,8 +116,8 @@ def test_held_out_people_get_no_pseudo_label_and_their_labels_are_not_read():
 
 
 def test_the_class_with_the_highest_probability_in_either_view_wins():
-    chances = np.array([[[0.5, 0.45, 0.05]], [[0.0, 0.45, 0.55]]])
-    assert take_surest(chances, np.ones(3) / 3).argmax() == 2
+    probabilities = np.array([[[0.5, 0.45, 0.05]], [[0.0, 0.45, 0.55]]])
+    assert take_surest(probabilities, np.ones(3) / 3).argmax() == 2
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Models of which ties are family, and of the families that they make."""

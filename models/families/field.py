@@ -1,0 +1,118 @@
+"""The paper's conditional random field: evidence cliques and triangles of equal labels."""
+
+from typing import Self
+
+import numpy as np
+
+from wayfolk.models.compiling import compiled
+from wayfolk.models.families.classifier import LinearEvidence, TieClassifier, in_blocks
+from wayfolk.models.families.network import UNKNOWN, TieNetwork, Triangles, hold_known
+
+MAX_SWEEPS = 200
+SETTLED = 1e-4
+GUESSING_ROUNDS = 2
+
+
+class TriangleField(TieClassifier):
+    """P(labels) ∝ exp(Σ label × evidence + weight × triangles whose three labels are equal).
+
+    Given its neighbours, a tie's log-odds are linear in its features and in its triangles'
+    balance, so maximum pseudo-likelihood is a logistic regression. The paper labels every tie;
+    here an unlabelled neighbour takes its inferred probability, and the fit is repeated.
+
+    >>> ends = np.arange(40).reshape(20, 2)
+    >>> network = TieNetwork.of(ends, {"trips": np.arange(20.0)})
+    >>> TriangleField(["trips"]).fit(network, np.arange(20) // 10).predict(network)[[0, 19]]
+    array([0, 1], dtype=int8)
+    """
+
+    def __init__(self, features: list[str], penalty: float = 1.0) -> None:
+        self.features = features
+        self.penalty = penalty
+
+    def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
+        rows = np.flatnonzero(labels != UNKNOWN)
+        values = network.columns(self.features, rows)
+        self.start_ = LinearEvidence(self.penalty).fit(values, labels[rows])
+        # Sides at 0.5 add nothing to a tie's balance, so this counts its unlabelled sides.
+        unlabelled = np.where(labels == UNKNOWN, 1.5, 0.5)
+        unlabelled_sides = measure_balances(network.triangles, unlabelled)[rows].any()
+        neighbours = self._first_guess(network, labels)
+        for refit in range(GUESSING_ROUNDS if unlabelled_sides else 1):
+            if refit:
+                neighbours = self.infer(network, labels)
+            cliques = np.column_stack(
+                [values, measure_balances(network.triangles, neighbours)[rows]]
+            )
+            self.conditional_ = LinearEvidence(self.penalty, plain=1).fit(cliques, labels[rows])
+        return self
+
+    @property
+    def triangle_weight(self) -> float:
+        return float(self.conditional_.weights_[-1])
+
+    def evidence(self, network: TieNetwork) -> np.ndarray:
+        """The score of each tie's evidence clique when its label is family."""
+
+        def score(rows: slice) -> np.ndarray:
+            values = network.columns(self.features, rows)
+            return self.conditional_.log_odds(np.pad(values, [(0, 0), (0, 1)]))
+
+        return in_blocks(score, len(network))
+
+    def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
+        free = np.arange(len(network)) if known is None else np.flatnonzero(known == UNKNOWN)
+        probability = self._first_guess(network, known)
+        evidence, weight = self.evidence(network), self.triangle_weight
+        _settle(
+            probability, free, evidence, weight, network.triangles, network.ends, network.people
+        )
+        return probability
+
+    def _first_guess(self, network: TieNetwork, known: np.ndarray | None) -> np.ndarray:
+        def guess(rows: slice) -> np.ndarray:
+            return self.start_.probability(network.columns(self.features, rows))
+
+        return hold_known(in_blocks(guess, len(network)), known)
+
+
+@compiled
+def _balance(triangles: Triangles, probability: np.ndarray, tie: int) -> float:
+    """Expected triangles with both other sides family, less those with neither: pq - (1-p)(1-q)."""
+    total = 0.0
+    for row in range(triangles.start[tie], triangles.start[tie + 1]):
+        total += probability[triangles.sides[row, 0]] + probability[triangles.sides[row, 1]] - 1
+    return total
+
+
+@compiled
+def measure_balances(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
+    return np.array([_balance(triangles, probability, tie) for tie in range(len(probability))])
+
+
+@compiled
+def _settle(
+    probability: np.ndarray,
+    free: np.ndarray,
+    evidence: np.ndarray,
+    weight: float,
+    triangles: Triangles,
+    ends: np.ndarray,
+    people: int,
+) -> None:
+    """Replace each free tie's probability by its conditional one, until none moves."""
+    moved_in = np.zeros(people, dtype=np.int32)
+    for sweep in range(MAX_SWEEPS):
+        moved = False
+        for tie in free:
+            one, two = ends[tie, 0], ends[tie, 1]
+            if max(moved_in[one], moved_in[two]) < sweep:
+                continue
+            log_odds = evidence[tie] + weight * _balance(triangles, probability, tie)
+            updated = 1 / (1 + np.exp(-log_odds))
+            if abs(updated - probability[tie]) > SETTLED:
+                moved_in[one] = moved_in[two] = sweep + 1
+                moved = True
+            probability[tie] = updated
+        if not moved:
+            break

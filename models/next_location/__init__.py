@@ -1,0 +1,1 @@
+"""Models of where a person goes next."""

@@ -1,0 +1,98 @@
+"""`method = "auto"`: choosing a model on the last fifth of the visits that it may learn from."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+from wayfolk.models.blending import choose_candidate
+from wayfolk.models.next_location.baselines import MarkovChain
+from wayfolk.models.next_location.histories import Histories, Questions
+from wayfolk.models.next_location.lstm import PlaceLSTM
+from wayfolk.models.next_location.ranker import CandidateRanker
+from wayfolk.models.next_location.rankings import NextPlaceModel, Ranking, mix
+
+RANKER, MARKOV, HABIT = "Candidate ranker", "Markov", "Most frequent place"
+_HEDGED, _FORTNIGHT_S = "Ranker with 50% most frequent place", 14 * 86_400
+_FEWEST_QUESTIONS, _MOST_QUESTIONS = 30, 20_000
+_NETWORK_SHARES = (0.1, 0.3)
+
+
+def counting_baselines() -> dict[str, NextPlaceModel]:
+    """The baselines that hold nothing but counts over everyone, by name."""
+    return {
+        HABIT: MarkovChain(order=0),
+        MARKOV: MarkovChain(order=1),
+        "Weighted Markov": MarkovChain(order=5),
+    }
+
+
+class BlendedRanker(BaseEstimator):
+    """The ranker's probabilities, with `share` of them given over to another model's."""
+
+    def __init__(self, ranker: CandidateRanker, other: NextPlaceModel, share: float) -> None:
+        self.ranker = ranker
+        self.other = other
+        self.share = share
+
+    def fit(self, histories: Histories) -> Self:
+        """Fit both."""
+        self.models_ = [clone(model).fit(histories) for model in (self.ranker, self.other)]
+        self.population_ = self.models_[0].population_
+        return self
+
+    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+        """Rank the next places."""
+        rankings = [model.rank(histories, questions) for model in self.models_]
+        return _blend(histories, questions, rankings, self.share)
+
+
+class Choice(NamedTuple):
+    """The best model, unfitted, and every candidate's MRR on validation."""
+
+    name: str
+    model: NextPlaceModel
+    validation: list[dict[str, Any]]
+
+
+def choose_model(histories: Histories, window: int = 5, seed: int = 0) -> Choice:
+    """Try the ranker, alone and with the network, and the counting baselines.
+
+    The ranker stands unless another beats it by a standard error; the network, which slows scoring,
+    needs two. On under a fortnight the ranker cannot tell a weekday's ways from chance, so it
+    starts as half the most frequent place. With too few visits to judge by, the choice is Markov.
+    """
+    earlier = histories.before(histories.cuts(0.8))
+    histories = histories.renumber(earlier.places)
+    questions = histories.ask_from(histories.cuts(0.8)).sample(_MOST_QUESTIONS, seed)
+    if min(len(questions.stop), len(earlier.track.place) - len(earlier.people)) < _FEWEST_QUESTIONS:
+        return Choice(MARKOV, MarkovChain(), [])
+    ranker, network = CandidateRanker(seed=seed), PlaceLSTM(window, most_steps=400, seed=seed)
+    models = {**counting_baselines(), RANKER: ranker}
+    trials = {**models, RANKER: clone(ranker).set_params(most_questions=_MOST_QUESTIONS, epochs=5)}
+    rankings = {
+        name: clone(model).fit(earlier).rank(histories, questions) for name, model in trials.items()
+    }
+    learnt = clone(network).fit(earlier).rank(histories, questions)
+    blends: dict[str, tuple[NextPlaceModel, Ranking, float]] = {
+        f"Ranker with {share:.0%} LSTM": (network, learnt, share) for share in _NETWORK_SHARES
+    }
+    default = _HEDGED if np.ptp(histories.track.arrived_s) < _FORTNIGHT_S else RANKER
+    if default == _HEDGED:
+        blends[_HEDGED] = models[HABIT], rankings[HABIT], 0.5
+    for name, (other, ranking, share) in blends.items():
+        models[name] = BlendedRanker(ranker, other, share)
+        rankings[name] = _blend(histories, questions, [rankings[RANKER], ranking], share)
+    answers = histories.track.place[questions.stop]
+    scores = {name: ranking.reciprocal_ranks(answers) for name, ranking in rankings.items()}
+    errors = {name: 2.0 for name, (other, _, _) in blends.items() if other is network}
+    best = choose_candidate(scores, default, errors)
+    validation = [{"name": name, "mrr": float(scores[name].mean())} for name in scores]
+    return Choice(best, models[best], validation)
+
+
+def _blend(
+    histories: Histories, questions: Questions, rankings: list[Ranking], share: float
+) -> Ranking:
+    here = histories.windows(questions, 1)[:, 0]
+    return mix(here, (1 - share, rankings[0]), (share, rankings[1]))

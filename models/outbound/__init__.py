@@ -1,0 +1,1 @@
+"""What belongs to the outbound paper alone. Its stack is shared."""

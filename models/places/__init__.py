@@ -1,1 +1,0 @@
-"""Models of a person's next place."""

@@ -1,1 +1,0 @@
-"""The three-level stack and its learners."""

@@ -1,1 +1,0 @@
-"""Models of ties and families."""

@@ -1,5 +1,6 @@
 """Choosing among models, or combining them, as their out-of-fold predictions advise."""
 
+from dataclasses import dataclass
 from typing import Self, TypeVar
 
 import numpy as np
@@ -94,6 +95,7 @@ def pairwise_products(outputs: np.ndarray) -> np.ndarray:
     return outputs[:, first] * outputs[:, second]
 
 
+@dataclass(eq=False, repr=False)
 class PatternForest(BaseEstimator):
     """A random forest on 0/1 columns, or with `products` on their pairwise products.
 
@@ -102,10 +104,9 @@ class PatternForest(BaseEstimator):
     grow with the rows. On 0/1 labels, squared error splits as Gini does.
     """
 
-    def __init__(self, products: bool = False, trees: int = 100, seed: int = 0) -> None:
-        self.products = products
-        self.trees = trees
-        self.seed = seed
+    products: bool = False
+    trees: int = 100
+    seed: int = 0
 
     def fit(self, bits: np.ndarray, labels: np.ndarray) -> Self:
         patterns = list_patterns(bits.shape[1])

@@ -1,5 +1,6 @@
 """Turning a frame of numbers, categories and gaps into the matrices that learners take."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -36,6 +37,7 @@ def is_category(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
 
 
+@dataclass(eq=False, repr=False)
 class FrameEncoder(TransformerMixin, BaseEstimator):
     """Encode a mixed frame as a float32 matrix with one column for each of the frame's.
 
@@ -47,9 +49,8 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
     array([[ 0.,  1.,  0., nan]], dtype=float32)
     """
 
-    def __init__(self, min_count: int = 5, max_categories: int = 1000) -> None:
-        self.min_count = min_count
-        self.max_categories = max_categories
+    min_count: int = 5
+    max_categories: int = 1000
 
     def fit(self, X: Any, y: Any = None) -> Self:
         frame = as_frame(self, X, reset=True)
@@ -87,6 +88,7 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class Standardizer(TransformerMixin, BaseEstimator):
     """Turn `FrameEncoder`'s matrix into z-scores with no gaps, for linear models and networks.
 
@@ -95,12 +97,9 @@ class Standardizer(TransformerMixin, BaseEstimator):
     `sources_` gives the input column that each output column came from.
     """
 
-    def __init__(
-        self, category_positions: list[int] | None = None, max_levels: int = 30, clip: float = 0.001
-    ) -> None:
-        self.category_positions = category_positions
-        self.max_levels = max_levels
-        self.clip = clip
+    category_positions: list[int] | None = None
+    max_levels: int = 30
+    clip: float = 0.001
 
     def fit(self, X: np.ndarray, y: Any = None) -> Self:
         categories = np.asarray(self.category_positions or [], dtype=np.int64)

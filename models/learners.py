@@ -1,5 +1,6 @@
 """The stack's learners beside boosted trees. Each takes a matrix, and labels of 0 and 1."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -30,12 +31,12 @@ def explain_logits(learner: Any, matrix: np.ndarray) -> np.ndarray:
     return learner.explain(matrix) if hasattr(learner, "explain") else np.zeros_like(matrix)
 
 
+@dataclass(eq=False, repr=False)
 class Logistic(BaseEstimator):
     """Logistic regression on columns that are already standardised."""
 
-    def __init__(self, C: float = 1.0, tol: float = 1e-4) -> None:
-        self.C = C
-        self.tol = tol
+    C: float = 1.0
+    tol: float = 1e-4
 
     def fit(self, matrix: np.ndarray, labels: np.ndarray) -> Self:
         if labels.min() == labels.max():
@@ -53,13 +54,13 @@ class Logistic(BaseEstimator):
         return matrix * self.weights_.astype(np.float32)
 
 
+@dataclass(eq=False, repr=False)
 class NeuralNetwork(BaseEstimator):
     """One hidden layer, trained for about `steps` batches and averaged over their second half."""
 
-    def __init__(self, units: int = 64, steps: int = 1500, seed: int = 0) -> None:
-        self.units = units
-        self.steps = steps
-        self.seed = seed
+    units: int = 64
+    steps: int = 1500
+    seed: int = 0
 
     def fit(self, matrix: np.ndarray, labels: np.ndarray) -> Self:
         matrix = np.ascontiguousarray(matrix)
@@ -93,11 +94,11 @@ class NeuralNetwork(BaseEstimator):
         return np.maximum(matrix @ self.layers_[0] + self.layers_[2], 0, dtype=np.float64)
 
 
+@dataclass(eq=False, repr=False)
 class Standardized(BaseEstimator):
     """Give `learner` the columns as z-scores with no gaps, plain and with long tails pulled in."""
 
-    def __init__(self, learner: Any) -> None:
-        self.learner = learner
+    learner: Any
 
     def fit(self, matrix: np.ndarray, labels: np.ndarray) -> Self:
         sizes = np.abs(np.nan_to_num(matrix[:: len(matrix) // 5000 + 1]))
@@ -145,12 +146,12 @@ def find_stump(codes: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     return stump
 
 
+@dataclass(eq=False, repr=False)
 class AdaBoost(BaseEstimator):
     """scikit-learn's AdaBoost with its default stumps, on at most 256 quantile bins a column."""
 
-    def __init__(self, rounds: int = 50, learning_rate: float = 1.0) -> None:
-        self.rounds = rounds
-        self.learning_rate = learning_rate
+    rounds: int = 50
+    learning_rate: float = 1.0
 
     def fit(self, matrix: np.ndarray, labels: np.ndarray) -> Self:
         edges = [np.append(quantile_edges(column, BINS), np.inf) for column in matrix.T]
@@ -249,11 +250,11 @@ def find_nearest(
                 search_box(query, boxes[box], box * BOX_ROWS, squares, heap)
 
 
+@dataclass(eq=False, repr=False)
 class NearestNeighbours(BaseEstimator):
     """The share of positives among a row's `neighbours` nearest training rows."""
 
-    def __init__(self, neighbours: int = 15) -> None:
-        self.neighbours = neighbours
+    neighbours: int = 15
 
     def fit(self, matrix: np.ndarray, labels: np.ndarray) -> Self:
         matrix = np.ascontiguousarray(matrix, dtype=np.float32)

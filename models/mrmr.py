@@ -1,5 +1,6 @@
 """Minimum-redundancy maximum-relevance feature selection (Peng, Long and Ding 2005)."""
 
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -59,12 +60,7 @@ def mutual_information(codes: np.ndarray, other: np.ndarray, levels: int) -> np.
         joint = np.zeros((GAP + 1, levels), dtype=np.int64)
         for row in range(rows):
             joint[codes[feature, row], other[row]] += 1
-        other_totals = np.zeros(levels, dtype=np.int64)
-        totals = np.zeros(GAP + 1, dtype=np.int64)
-        for a in range(GAP + 1):
-            for b in range(levels):
-                totals[a] += joint[a, b]
-                other_totals[b] += joint[a, b]
+        totals, other_totals = joint.sum(axis=1), joint.sum(axis=0)
         for a in range(GAP + 1):
             for b in range(levels):
                 if joint[a, b]:
@@ -96,6 +92,7 @@ def rank_features(
     return np.array(order), np.array(scores)
 
 
+@dataclass(eq=False, repr=False)
 class MRMRSelector(SelectorMixin, BaseEstimator):
     """Keep the `n_features` columns that tell most about the label and least about each other.
 
@@ -108,12 +105,9 @@ class MRMRSelector(SelectorMixin, BaseEstimator):
     ['visa']
     """
 
-    def __init__(
-        self, n_features: int = 15, criterion: Criterion = "quotient", bins: int = 10
-    ) -> None:
-        self.n_features = n_features
-        self.criterion = criterion
-        self.bins = bins
+    n_features: int = 15
+    criterion: Criterion = "quotient"
+    bins: int = 10
 
     def fit(self, X: Any, y: Any) -> Self:
         if self.criterion not in ("quotient", "difference"):

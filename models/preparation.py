@@ -1,5 +1,6 @@
 """The columns that a stack's learners see. Each fold fits its own."""
 
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any
 
@@ -30,21 +31,18 @@ def measure_rates(codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarr
     return (positives / (np.bincount(positions, minlength=count) + PRIOR_ROWS)).astype(np.float32)
 
 
+@dataclass(eq=False, repr=False)
 class SelectedColumns(BaseEstimator):
     """Starts from the `n_features` columns that mRMR picks, or from all.
 
     The first `len(kept_)` columns of the result stand for the input's columns `kept_`.
     """
 
-    kept_: np.ndarray
-
-    def __init__(
-        self, category_positions: list[int], n_features: int | None, criterion: Criterion, seed: int
-    ) -> None:
-        self.category_positions = category_positions
-        self.n_features = n_features
-        self.criterion = criterion
-        self.seed = seed
+    category_positions: list[int]
+    n_features: int | None
+    criterion: Criterion
+    seed: int
+    kept_: np.ndarray = field(init=False)
 
     def credit(self, effects: np.ndarray, width: int) -> np.ndarray:
         """Pass effects on the result's columns back to the input's `width` columns."""

@@ -48,6 +48,10 @@ class Inputs:
     matrix: np.ndarray
     plain: int
 
+    @classmethod
+    def through(cls, columns: Any, matrix: np.ndarray) -> Self:
+        return cls(columns.transform(matrix), len(columns.kept_))
+
     def of(self, learner: Any) -> np.ndarray:
         """The columns that this learner takes."""
         uses_ratios = isinstance(learner, BoostedTrees) and learner.uses_ratios
@@ -77,9 +81,13 @@ class Fold:
         rows, others = split
         groups = None if groups is None else np.asarray(groups)[rows]
         training = columns.fit_transform(take_rows(matrix, rows), labels[rows], groups)
-        held_out, plain = columns.transform(take_rows(matrix, others)), len(columns.kept_)
-        sides = Inputs(training, plain), labels[rows], Inputs(held_out, plain), labels[others]
-        return cls(columns, *sides)
+        rest = Inputs.through(columns, take_rows(matrix, others))
+        return cls(columns, Inputs(training, rest.plain), labels[rows], rest, labels[others])
+
+    def beside(self, outputs: np.ndarray, split: Split) -> Self:
+        """The fold for the next level, given every row's out-of-fold outputs of this one."""
+        training = self.training.beside(outputs[split[0]])
+        return replace(self, training=training, held_out=self.held_out.beside(outputs[split[1]]))
 
     def fit(self, learner: Any, seed: int, stops_early: bool = False) -> Any:
         """Train a copy. With `stops_early`, trees stop when the held-out rows no longer gain."""
@@ -95,18 +103,16 @@ class Fold:
         return predict_logits(learner, self.held_out.of(learner))
 
 
+@dataclass(eq=False, repr=False)
 class Member(BaseEstimator):
     """The columns and the levels of learners from one set of training rows, and their weight."""
 
-    def __init__(self, columns: Any, levels: list[Learners], share: float) -> None:
-        self.columns = columns
-        self.levels = levels
-        self.share = share
-
-    def prepare(self, matrix: np.ndarray) -> Inputs:
-        return Inputs(self.columns.transform(matrix), len(self.columns.kept_))
+    columns: Any
+    levels: list[Learners]
+    share: float
 
 
+@dataclass(eq=False, repr=False)
 class Stack(ClassifierMixin, BaseEstimator):
     """`learners` on each of `levels` - 1 levels, under a top level that blends and calibrates.
 
@@ -126,23 +132,13 @@ class Stack(ClassifierMixin, BaseEstimator):
 
     is_bagged: ClassVar[bool] = True
 
-    def __init__(
-        self,
-        learners: Learners | None = None,
-        levels: int = 2,
-        n_features: int | None = None,
-        criterion: Criterion = "quotient",
-        prune: bool = True,
-        folds: int = 4,
-        seed: int = 0,
-    ) -> None:
-        self.learners = learners
-        self.levels = levels
-        self.n_features = n_features
-        self.criterion = criterion
-        self.prune = prune
-        self.folds = folds
-        self.seed = seed
+    learners: Learners | None = None
+    levels: int = 2
+    n_features: int | None = None
+    criterion: Criterion = "quotient"
+    prune: bool = True
+    folds: int = 4
+    seed: int = 0
 
     def fit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
         """Learn from a frame or an array. Rows that share a value of `groups` share a fold."""
@@ -230,33 +226,19 @@ class Stack(ClassifierMixin, BaseEstimator):
             weights = LogisticBlend().fit(logits, labels).weights_
             is_used = weights >= min(0.05 * weights.sum(), weights.max())
             learners, logits = dict(compress(learners.items(), is_used)), logits[:, is_used]
+        self.learners_ = {name: settled[name] for name in learners}
         levels, outputs = [fitted], [self._hand_on(logits)]
         for _ in range(2, self.levels):
-            folds = [
-                replace(
-                    fold,
-                    training=fold.training.beside(outputs[-1][rows]),
-                    held_out=fold.held_out.beside(outputs[-1][others]),
-                )
-                for fold, (rows, others) in zip(folds, splits, strict=True)
-            ]
+            folds = [fold.beside(outputs[-1], splits[k]) for k, fold in enumerate(folds)]
             fitted, logits, _ = self._fit_level(learners, folds, splits)
             levels.append(fitted)
             outputs.append(self._hand_on(logits))
         scores = self._choose_top(outputs, labels, splits)
-        self.learners_ = {name: settled[name] for name in learners}
         kept = range(len(folds)) if self.is_bagged else [-1]
-        self.members_ = [
-            Member(
-                folds[k].columns,
-                [
-                    {name: level[name][k] for name in learners}
-                    for level in levels[: self.levels_ - 1]
-                ],
-                1 / len(kept),
-            )
-            for k in kept
-        ]
+        self.members_ = []
+        for k in kept:
+            own = [{name: level[name][k] for name in learners} for level in levels]
+            self.members_.append(Member(folds[k].columns, own[: self.levels_ - 1], 1 / len(kept)))
         return {"score": scores, **first}
 
     def _fit_level(
@@ -298,7 +280,8 @@ class Stack(ClassifierMixin, BaseEstimator):
         return self.top_.probabilities(outputs)
 
     def _ask(self, member: Member, matrix: np.ndarray) -> np.ndarray:
-        inputs, outputs = member.prepare(matrix), list[np.ndarray]()
+        inputs = Inputs.through(member.columns, matrix)
+        outputs: list[np.ndarray] = []
         for level in member.levels:
             inputs = inputs.beside(outputs[-1]) if outputs else inputs
             logits = [predict_logits(learner, inputs.of(learner)) for learner in level.values()]
@@ -311,7 +294,7 @@ class Stack(ClassifierMixin, BaseEstimator):
         Under a top that has no weights, LightGBM speaks for the learners.
         """
         member = self.members_[-1]
-        inputs = member.prepare(matrix)
+        inputs = Inputs.through(member.columns, matrix)
         effects = np.zeros_like(inputs.matrix)
         for name, weight in (self.weigh_learners() or {"LightGBM": 1.0}).items():
             learner = member.levels[0][name]

@@ -1,6 +1,7 @@
 """LightGBM's trees as flat arrays, which score and explain many rows at once."""
 
 import re
+from dataclasses import dataclass
 from typing import Any, Self
 
 import lightgbm
@@ -90,23 +91,17 @@ def read_trees(text: str) -> tuple[np.ndarray, np.ndarray, float]:
     return splits.astype(np.int32), amounts.astype(np.float32), float(start)
 
 
+@dataclass(eq=False, repr=False)
 class BoostedTrees(BaseEstimator):
     """Gradient-boosted trees, grown by LightGBM with `settings` for at most `rounds` rounds.
 
     With `uses_ratios`, a stack gives them the ratios that it derives as well as the plain columns.
     """
 
-    def __init__(
-        self,
-        settings: dict[str, Any] | None = None,
-        rounds: int = 100,
-        seed: int = 0,
-        uses_ratios: bool = True,
-    ) -> None:
-        self.settings = settings
-        self.rounds = rounds
-        self.seed = seed
-        self.uses_ratios = uses_ratios
+    settings: dict[str, Any] | None = None
+    rounds: int = 100
+    seed: int = 0
+    uses_ratios: bool = True
 
     def fit(
         self,

@@ -1,5 +1,6 @@
 """The prior, any scikit-learn classifier on the features, and TF-IDF with logistic regression."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.extmath import softmax
 
 from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.features import AppFeatures, Preferences
 from wayfolk.models.apps.labels import Labels, widen
-from wayfolk.models.apps.preferences import Preferences
 from wayfolk.models.losses import log_losses
 
 MIN_JOINT_SHARE = 0.5
@@ -39,12 +39,12 @@ class Prior(Candidate):
         return {MODEL: {target: np.tile(prior, rows) for target, prior in self.priors_.items()}}
 
 
+@dataclass(eq=False, repr=False)
 class AllClasses(BaseEstimator):
     """Fit `estimator` on the labelled rows, and answer for all `size` classes, seen or not."""
 
-    def __init__(self, estimator: Any, size: int) -> None:
-        self.estimator = estimator
-        self.size = size
+    estimator: Any
+    size: int
 
     def fit(self, X: Any, codes: np.ndarray) -> Self:
         rows = np.flatnonzero(codes >= 0)
@@ -90,23 +90,17 @@ def predict_targets(models: dict[str, AllClasses], matrix: Any) -> Predictions:
     return {MODEL: {target: model.predict_proba(matrix) for target, model in models.items()}}
 
 
+@dataclass(eq=False, repr=False)
 class PlainClassifier(TargetsClassifier):
     """`estimator` on one part of the features, or by default on all the paper's features.
 
     The parts in `ablated` are left out. With `target`, only that target is modelled.
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        part: str | None = None,
-        ablated: tuple[str, ...] = (),
-        target: str | None = None,
-    ) -> None:
-        self.estimator = estimator
-        self.part = part
-        self.ablated = ablated
-        self.target = target
+    estimator: Any
+    part: str | None = None
+    ablated: tuple[str, ...] = ()
+    target: str | None = None
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         if self.target:

@@ -1,5 +1,6 @@
-"""What every classifier of several targets from app use has in common."""
+"""What every classifier of several targets from app use has in common, and their blend."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from wayfolk.models.apps.features import AppFeatures
 from wayfolk.models.apps.labels import Labels, Prediction, couple, fit_association, split_joint
+from wayfolk.models.blending import fit_mixture
+from wayfolk.models.losses import log_losses
 
 MODEL = "model"
 Predictions = dict[str, Prediction]  # the prediction under `MODEL`, and those of its parts by name
@@ -83,18 +86,11 @@ class TargetsClassifier(ClassifierMixin, BaseEstimator):
         return {**split_joint(joint, self.sizes_), name: joint}
 
 
+@dataclass(eq=False, repr=False)
 class Candidate(TargetsClassifier):
     """A classifier that chooses its settings on validation folds, and so can join a blend."""
 
-    def __init__(self, seed: int = 0) -> None:
-        self.seed = seed
-
-    def fit_validated(
-        self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Predictions:
-        """Fit, and return held-out predictions for the rows of `folds`, in that order."""
-        self._note_targets(labels)
-        return self._fit_validated(features, labels, folds)
+    seed: int = 0
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         self._fit_validated(features, labels, validation_folds(labels, self.seed))
@@ -102,6 +98,7 @@ class Candidate(TargetsClassifier):
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
     ) -> Predictions:
+        """Fit, and return held-out predictions for the rows of `folds`, in that order."""
         raise NotImplementedError
 
 
@@ -110,3 +107,55 @@ def validation_folds(labels: Labels, seed: int, enough: int = 3000) -> list[np.n
     folds = labels.split(5, seed)
     fewest = min(len(labels.known(target)[0]) for target in labels.codes)
     return folds[: int(np.ceil(5 * enough / max(fewest, 1)))]
+
+
+@dataclass(eq=False, repr=False)
+class Blend(TargetsClassifier):
+    """Weigh `candidates`, and their parts, by their held-out log loss.
+
+    `trust` gives a candidate or part that many rows of credit before any is seen, so that a hundred
+    labels cannot choose by luck. `weights_` holds the outcome.
+    """
+
+    wants_joint = True
+
+    candidates: dict[str, Candidate]
+    trust: dict[str, float] | None = None
+    seed: int = 0
+
+    def _fit(self, features: AppFeatures, labels: Labels) -> None:
+        folds = validation_folds(labels, self.seed)
+        self.candidates_ = {name: clone(candidate) for name, candidate in self.candidates.items()}
+        parts: Predictions = {}
+        for name, candidate in self.candidates_.items():
+            candidate._note_targets(labels)
+            parts |= name_parts(name, candidate._fit_validated(features, labels, folds))
+        held_out, self.weights_ = labels[np.concatenate(folds)], {}
+        for target in labels.codes:
+            rows, codes = held_out.known(target)
+            names = [name for name, part in parts.items() if target in part]
+            losses = np.column_stack([log_losses(codes, parts[n][target][rows]) for n in names])
+            trust = np.array([(self.trust or {}).get(name, 0.0) for name in names])
+            weights = fit_mixture(losses, trust).tolist()
+            self.weights_[target] = dict(zip(names, weights, strict=True))
+        if self.joint_name_:
+            rows, codes = held_out.with_joint().known(self.joint_name_)
+            margins = [margin[rows] for margin in self._mix(parts).values()]
+            self.association_ = fit_association(margins, codes)
+
+    def _predict(self, features: AppFeatures) -> Predictions:
+        parts: Predictions = {}
+        for name, candidate in self.candidates_.items():
+            parts |= name_parts(name, candidate._predict(features))
+        return {**parts, MODEL: self._mix(parts)}
+
+    def _mix(self, parts: Predictions) -> Prediction:
+        return {
+            target: np.sum([w * parts[name][target] for name, w in weights.items()], axis=0)
+            for target, weights in self.weights_.items()
+        }
+
+
+def name_parts(name: str, parts: Predictions) -> Predictions:
+    """A classifier's parts; or, where it has none, its own prediction under `name`."""
+    return {part: parts[part] for part in parts if part != MODEL} or {name: parts[MODEL]}

@@ -1,6 +1,7 @@
 """Co-training of two stacked sparse autoencoders: as published, and as `auto` tunes it."""
 
 from copy import copy
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +22,9 @@ from wayfolk.models.apps.view_networks import (
     take,
 )
 
+if TYPE_CHECKING:
+    from wayfolk.models.apps.view_training import EarlyStoppedClassifier
+
 LABELS_ONLY = "Two-view networks, labels only"
 COTRAINED = "Two-view networks, co-trained"
 VIEWS = ("First view alone", "Second view alone")
@@ -31,12 +35,10 @@ PAPER_STEPS = {
     "education": ((290, 500, 400), (330, 200, 500)),
     "occupation": ((290, 250, 350), (330, 400, 500)),
 }
-if TYPE_CHECKING:
-    from wayfolk.models.apps.view_training import EarlyStoppedClassifier
-
 MAX_HELD_OUT = 400  # rows of a fold that decide when to stop
 
 
+@dataclass(eq=False, repr=False)
 class CoTrainingClassifier(TargetsClassifier):
     """Two networks, one on each half of the columns, that label people for each other.
 
@@ -51,17 +53,10 @@ class CoTrainingClassifier(TargetsClassifier):
     1.0
     """
 
-    def __init__(
-        self,
-        steps: tuple[int, int, int] | None = None,
-        rounds: int = MAX_ROUNDS,
-        threshold: float | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.steps = steps
-        self.rounds = rounds
-        self.threshold = threshold
-        self.seed = seed
+    steps: tuple[int, int, int] | None = None
+    rounds: int = MAX_ROUNDS
+    threshold: float | None = None
+    seed: int = 0
 
     def predict_held_out(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
@@ -157,6 +152,7 @@ def list_agreement(
     }
 
 
+@dataclass(eq=False, repr=False)
 class TunedCoTrainingClassifier(Candidate):
     """The networks of `CoTrainingClassifier`, one pair for each validation fold, averaged.
 
@@ -164,19 +160,10 @@ class TunedCoTrainingClassifier(Candidate):
     none; all are trained together and the best is kept, in `thresholds_`.
     """
 
-    def __init__(
-        self,
-        pretraining: int = 60,
-        steps: int = 240,
-        rounds: int = 160,
-        thresholds: tuple[float, ...] = (0.2, 0.7),
-        seed: int = 0,
-    ) -> None:
-        self.pretraining = pretraining
-        self.steps = steps
-        self.rounds = rounds
-        self.thresholds = thresholds
-        self.seed = seed
+    pretraining: int = 60
+    steps: int = 240
+    rounds: int = 160
+    thresholds: tuple[float, ...] = (0.2, 0.7)
 
     def _fit_validated(
         self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]

@@ -1,5 +1,6 @@
 """Apps as vectors, learnt without labels: principal axes, and the paper's Applist2vec."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from wayfolk.models.apps.features import shares
 
 
+@dataclass(eq=False, repr=False)
 class AppEmbedding(TransformerMixin, BaseEstimator):
     """The principal axes of a people-by-apps matrix whose commonest apps come first.
 
@@ -16,9 +18,8 @@ class AppEmbedding(TransformerMixin, BaseEstimator):
     Rows are projected without centring, so a person with no app is at the origin.
     """
 
-    def __init__(self, dimensions: int = 256, max_apps: int = 2000) -> None:
-        self.dimensions = dimensions
-        self.max_apps = max_apps
+    dimensions: int = 256
+    max_apps: int = 2000
 
     def fit(self, X: sparse.csr_array, y: None = None) -> Self:
         common = X[:, : self.max_apps].astype(np.float64)
@@ -35,16 +36,14 @@ class AppEmbedding(TransformerMixin, BaseEstimator):
         return X[:, : self.max_apps] @ self.axes_
 
 
+@dataclass(eq=False, repr=False)
 class Applist2Vec(TransformerMixin, BaseEstimator):
     """CBOW with hierarchical softmax. A person is the mean of their apps' vectors."""
 
-    def __init__(
-        self, dimensions: int = 200, window: int = 4, epochs: int = 5, seed: int = 0
-    ) -> None:
-        self.dimensions = dimensions
-        self.window = window
-        self.epochs = epochs
-        self.seed = seed
+    dimensions: int = 200
+    window: int = 4
+    epochs: int = 5
+    seed: int = 0
 
     def fit(
         self,

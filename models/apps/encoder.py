@@ -1,5 +1,6 @@
 """Everything that is learnt from app use without labels."""
 
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ ACTIVITY, PROFILE = "activity: ", "profile: "  # what starts the names of a fram
 MAX_APPS = 30_000
 
 
+@dataclass(eq=False, repr=False)
 class AppEncoder(BaseEstimator):
     """Turn a frame with one row a person into `AppFeatures`.
 
@@ -32,19 +34,11 @@ class AppEncoder(BaseEstimator):
     than `min_installs` people have are dropped, unless that leaves most people with none.
     """
 
-    def __init__(
-        self,
-        min_installs: int = 5,
-        dimensions: int = 0,
-        applist2vec: bool = False,
-        views: Literal["categories", "embeddings"] | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.min_installs = min_installs
-        self.dimensions = dimensions
-        self.applist2vec = applist2vec
-        self.views = views
-        self.seed = seed
+    min_installs: int = 5
+    dimensions: int = 0
+    applist2vec: bool = False
+    views: Literal["categories", "embeddings"] | None = None
+    seed: int = 0
 
     def fit(self, people: pl.DataFrame, catalog: pl.DataFrame | None = None) -> Self:
         """`catalog` has a row for each `app_id` and `category`."""
@@ -131,14 +125,14 @@ class AppEncoder(BaseEstimator):
         )
 
 
+@dataclass(eq=False, repr=False)
 class ColumnScaler(BaseEstimator):
     """Z-scores of the logarithms of numbers, and of 0/1 columns for categories.
 
     It takes the columns whose names start with `prefix`.
     """
 
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
+    prefix: str
 
     def fit(self, frame: pl.DataFrame) -> Self:
         frame = frame.select(pl.selectors.starts_with(self.prefix))

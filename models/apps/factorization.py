@@ -1,5 +1,6 @@
 """A second-order factorization machine for two classes (Rendle 2010)."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from wayfolk.models.losses import logit_losses
 DIVERGED = 1e6  # a factor this large means that the learning rate is too high for the inputs
 
 
+@dataclass(eq=False, repr=False)
 class FactorizationMachine(ClassifierMixin, BaseEstimator):
     """logit = b + Σ wᵢxᵢ + Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ, fitted by SGD on cross-entropy.
 
@@ -26,21 +28,12 @@ class FactorizationMachine(ClassifierMixin, BaseEstimator):
     array([ 1, -1, -1,  1])
     """
 
-    def __init__(
-        self,
-        rank: int = 8,
-        learning_rate: float = 0.001,
-        epochs: int = 246,
-        penalty: float = 0.0,
-        patience: int = 5,
-        seed: int = 0,
-    ) -> None:
-        self.rank = rank
-        self.learning_rate = learning_rate
-        self.epochs = epochs
-        self.penalty = penalty
-        self.patience = patience
-        self.seed = seed
+    rank: int = 8
+    learning_rate: float = 0.001
+    epochs: int = 246
+    penalty: float = 0.0
+    patience: int = 5
+    seed: int = 0
 
     def fit(self, X: Any, y: Any, validation: tuple[Any, np.ndarray] | None = None) -> Self:
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float32)

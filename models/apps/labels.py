@@ -12,9 +12,9 @@ from wayfolk.models.folds import assign_folds
 UNLABELLED = -1
 HIDDEN = -2  # held out: neither the label nor the person may be learnt from
 MAX_JOINT_CLASSES = 50
+SCALING_PASSES = 8
 
 Prediction = dict[str, np.ndarray]  # for each target, a probability per person and class
-SCALING_PASSES = 8
 
 
 @dataclass(frozen=True)

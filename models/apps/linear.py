@@ -1,20 +1,23 @@
-"""A Bayesian linear classifier on the app embedding, the basic features and the other columns.
+"""A Bayesian linear classifier on the app embedding and the other features, and trees on top.
 
 It is ridge regression on class contrasts, with every setting chosen by marginal likelihood.
 Cross-validation is too noisy to tune on a hundred labels, and too slow on a hundred thousand. The
 marginal likelihood uses every row, and costs one eigendecomposition for all penalties.
 """
 
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
+import lightgbm
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax, logsumexp, softmax
 
-from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
+from wayfolk.models.apps.features import AppFeatures, Preferences
 from wayfolk.models.apps.labels import Labels
+from wayfolk.models.boosting import boosting_settings
 
 # Prior variances of the signal in a contrast, when features and noise each have variance 1.
 SIGNALS = np.geomspace(1e-4, 30, 26)
@@ -26,6 +29,11 @@ SLOPE_FIRMNESS = 20
 LENGTH_POWERS = (0, 0.6)  # whether a person with twice the apps says the same, or says it louder
 TILTS = (0.1, 0.7)  # how much more the leading axes of the embedding are expected to matter
 SIDE_WEIGHTS = (0.25, 0.7)  # of the basic features and of the other columns, against the apps
+
+LINEAR = "Linear model on app embeddings"
+BOOSTED = "Trees on top of the linear model"
+MIN_LABELS = 1000  # for trees
+EMBEDDING_AXES = 24  # that the trees see
 
 
 class Spectrum(NamedTuple):
@@ -109,7 +117,8 @@ def calibrate(
     return state[: size - 1], state[size - 1 :]
 
 
-class EmbeddingClassifier(Candidate):
+@dataclass(eq=False, repr=False)
+class EmbeddingClassifier(TargetsClassifier):
     """Ridge regression on class contrasts, calibrated on its exact leave-one-out predictions.
 
     The parts of the features in `ablated` are left out.
@@ -119,9 +128,7 @@ class EmbeddingClassifier(Candidate):
     array([0, 1])
     """
 
-    def __init__(self, ablated: tuple[str, ...] = (), seed: int = 0) -> None:
-        self.ablated = ablated
-        self.seed = seed
+    ablated: tuple[str, ...] = ()
 
     def fit_left_out(self, features: AppFeatures, labels: Labels) -> dict[str, np.ndarray]:
         """Fit, and return each target's logits, for which labelled rows were left out in turn."""
@@ -144,11 +151,8 @@ class EmbeddingClassifier(Candidate):
             for target, weights in self.weights_.items()
         }
 
-    def _fit_validated(
-        self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
-    ) -> Predictions:
-        logits, rows = self.fit_left_out(features, labels), np.concatenate(folds)
-        return {MODEL: {target: softmax(logits[target][rows], axis=1) for target in logits}}
+    def _fit(self, features: AppFeatures, labels: Labels) -> None:
+        self.fit_left_out(features, labels)
 
     def _predict(self, features: AppFeatures) -> Predictions:
         logits = self.find_logits(features)
@@ -210,3 +214,80 @@ def fit_target(
     to_logits = slopes[:, None] * contrasts.T
     weights, logits = weights @ to_logits, intercepts + left_out @ to_logits
     return weights, intercepts - np.einsum("dc,dck->k", means, weights), logits
+
+
+class BoostedEmbeddingClassifier(Candidate):
+    """`EmbeddingClassifier`, then LightGBM from its leave-one-out logits, stopped early.
+
+    Each validation fold has its own telling apps and trees, and new people get their mean. Targets
+    with under `MIN_LABELS` labels get no trees.
+    """
+
+    def _fit_validated(
+        self, features: AppFeatures, labels: Labels, folds: list[np.ndarray]
+    ) -> Predictions:
+        self.linear_ = EmbeddingClassifier()
+        logits, rows = self.linear_.fit_left_out(features, labels), np.concatenate(folds)
+        features, self.trees_, corrections = _for_trees(features), {}, {}
+        for target in labels.codes:
+            if len(labels.known(target)[0]) >= MIN_LABELS:
+                start = logits[target]
+                trees = [self._grow(features, labels, target, start, fold) for fold in folds]
+                parts = [_correct(*trees[k], features[fold]) for k, fold in enumerate(folds)]
+                corrections[target] = np.vstack(parts)
+                self.trees_[target] = trees
+        return _list_parts({target: logits[target][rows] for target in logits}, corrections)
+
+    def _predict(self, features: AppFeatures) -> Predictions:
+        for_trees = _for_trees(features)
+        corrections = {
+            target: np.mean([_correct(*tree, for_trees) for tree in trees], axis=0)
+            for target, trees in self.trees_.items()
+        }
+        parts = _list_parts(self.linear_.find_logits(features), corrections)
+        return {MODEL: {**parts[LINEAR], **parts[BOOSTED]}, **parts}
+
+    def _grow(
+        self,
+        features: AppFeatures,
+        labels: Labels,
+        target: str,
+        start: np.ndarray,
+        fold: np.ndarray,
+    ) -> tuple[Preferences, lightgbm.Booster]:
+        training = labels.without(fold).codes[target]
+        apps = Preferences(60).fit(features, [training])
+        rows, codes = np.flatnonzero(training >= 0), labels.codes[target]
+        sets = [
+            lightgbm.Dataset(apps.transform(features[part]), codes[part], init_score=start[part])
+            for part in (rows, fold[codes[fold] >= 0])
+        ]
+        settings = boosting_settings(
+            self.seed,
+            objective="multiclass",
+            num_class=labels.sizes[target],
+            learning_rate=float(np.clip(np.sqrt(len(rows)) / 1000, 0.06, 0.15)),
+            num_leaves=int(np.clip(np.sqrt(len(rows)) / 10, 4, 31)),
+            min_data_in_leaf=int(np.sqrt(len(rows))),
+            feature_fraction=0.3,
+            lambda_l2=20,
+            max_bin=31,
+            early_stopping_round=8,
+        )
+        return apps, lightgbm.train(settings, sets[0], 400, valid_sets=sets[1:])
+
+
+def _for_trees(features: AppFeatures) -> AppFeatures:
+    leading = features.embedding[:, :EMBEDDING_AXES]
+    return replace(features, embedding=leading, vectors=leading)
+
+
+def _correct(apps: Preferences, booster: lightgbm.Booster, features: AppFeatures) -> np.ndarray:
+    return np.asarray(booster.predict(apps.transform(features), raw_score=True, num_threads=1))
+
+
+def _list_parts(logits: dict[str, np.ndarray], corrections: dict[str, np.ndarray]) -> Predictions:
+    return {
+        LINEAR: {target: softmax(logits[target], axis=1) for target in logits},
+        BOOSTED: {name: softmax(logits[name] + corrections[name], axis=1) for name in corrections},
+    }

@@ -15,13 +15,18 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 from wayfolk.models.apps.baselines import PlainClassifier, Prior, TfidfLogistic
-from wayfolk.models.apps.blend import Blend, name_parts
-from wayfolk.models.apps.boosted import LINEAR, BoostedEmbeddingClassifier
-from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
+from wayfolk.models.apps.classifier import (
+    MODEL,
+    Blend,
+    Candidate,
+    Predictions,
+    TargetsClassifier,
+    name_parts,
+)
 from wayfolk.models.apps.cotraining import CoTrainingClassifier, TunedCoTrainingClassifier
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.labels import Labels, Prediction
-from wayfolk.models.apps.linear import EmbeddingClassifier
+from wayfolk.models.apps.linear import LINEAR, BoostedEmbeddingClassifier, EmbeddingClassifier
 from wayfolk.models.apps.one_vs_rest import LeafClassifier, OneVsRestStack, PaperTrees
 
 PRIOR, LOGISTIC = "Prior", "TF-IDF and logistic regression"
@@ -29,6 +34,7 @@ ABLATION = "Ablation: "
 DENSE = ("activity", "profile")
 
 
+@dataclass(eq=False, repr=False)
 class AttributeModel(BaseEstimator):
     """An encoder and a classifier on its features.
 
@@ -40,9 +46,8 @@ class AttributeModel(BaseEstimator):
            [0., 1.]])
     """
 
-    def __init__(self, encoder: AppEncoder, classifier: TargetsClassifier) -> None:
-        self.encoder = encoder
-        self.classifier = classifier
+    encoder: AppEncoder
+    classifier: TargetsClassifier
 
     def fit(
         self, people: pl.DataFrame, labels: Labels, catalog: pl.DataFrame | None = None

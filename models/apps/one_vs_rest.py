@@ -1,5 +1,6 @@
 """The demographics paper's model: a binary classifier for each class, under a multiclass one."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import lightgbm
@@ -11,9 +12,8 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validat
 from wayfolk.models.apps.baselines import AllClasses, fit_targets, list_problems, predict_targets
 from wayfolk.models.apps.classifier import Predictions, TargetsClassifier
 from wayfolk.models.apps.factorization import FactorizationMachine
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.features import AppFeatures, Preferences
 from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.preferences import Preferences
 from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.folds import assign_folds, cross_fit
 
@@ -28,6 +28,7 @@ PAPER_TREES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class OneVsRestStack(TargetsClassifier):
     """Turn any targets into binary problems, and stack their answers under a joint model.
 
@@ -43,13 +44,10 @@ class OneVsRestStack(TargetsClassifier):
 
     wants_joint = True
 
-    def __init__(
-        self, binary: Any = None, multiclass: Any = None, folds: int = 5, seed: int = 0
-    ) -> None:
-        self.binary = binary
-        self.multiclass = multiclass
-        self.folds = folds
-        self.seed = seed
+    binary: Any = None
+    multiclass: Any = None
+    folds: int = 5
+    seed: int = 0
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         features, labels = features[labels.is_labelled], labels[labels.is_labelled]
@@ -74,11 +72,11 @@ class OneVsRestStack(TargetsClassifier):
         return predict_targets(self.models_, matrix)
 
 
+@dataclass(eq=False, repr=False)
 class BinaryProblems(BaseEstimator):
     """One fold's classifiers, each on the features and the apps that tell most for its problem."""
 
-    def __init__(self, binary: Any) -> None:
-        self.binary = binary
+    binary: Any
 
     def fit(self, features: AppFeatures, problems: list[np.ndarray]) -> "BinaryProblems":
         self.preferences_ = [Preferences().fit(features, [codes]) for codes in problems]
@@ -95,15 +93,13 @@ class BinaryProblems(BaseEstimator):
         )
 
 
+@dataclass(eq=False, repr=False)
 class PaperTrees(ClassifierMixin, BaseEstimator):
     """LightGBM with the paper's settings, which `settings` overrides."""
 
-    def __init__(
-        self, rounds: int = 100, settings: dict[str, Any] | None = None, seed: int = 0
-    ) -> None:
-        self.rounds = rounds
-        self.settings = settings
-        self.seed = seed
+    rounds: int = 100
+    settings: dict[str, Any] | None = None
+    seed: int = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")
@@ -126,6 +122,7 @@ class PaperTrees(ClassifierMixin, BaseEstimator):
         return self.classes_[self.predict_proba(X).argmax(axis=1)]
 
 
+@dataclass(eq=False, repr=False)
 class LeafClassifier(ClassifierMixin, BaseEstimator):
     """`trees` map a row to one leaf each, and `machine` classifies the one-hot leaves.
 
@@ -133,10 +130,9 @@ class LeafClassifier(ClassifierMixin, BaseEstimator):
     well, so a machine that takes `validation` is stopped on a tenth that the trees never saw.
     """
 
-    def __init__(self, trees: Any = None, machine: Any = None, seed: int = 0) -> None:
-        self.trees = trees
-        self.machine = machine
-        self.seed = seed
+    trees: Any = None
+    machine: Any = None
+    seed: int = 0
 
     def fit(self, X: Any, y: Any) -> Self:
         X, y = validate_data(self, X, y, ensure_all_finite="allow-nan")

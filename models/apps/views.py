@@ -1,5 +1,6 @@
 """The two views of a person that co-training sets against each other."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -20,6 +21,7 @@ VIEW_NAMES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class TwoViews(BaseEstimator):
     """Apps per category, beside the mean time per use in each.
 
@@ -28,8 +30,7 @@ class TwoViews(BaseEstimator):
     together are grouped. With `embedded`, each view is its apps' principal axes instead.
     """
 
-    def __init__(self, embedded: bool = False) -> None:
-        self.embedded = embedded
+    embedded: bool = False
 
     def fit(self, counts: AppCounts, membership: sparse.csr_array) -> Self:
         """`membership` is apps by categories, both commonest first."""

@@ -1,6 +1,7 @@
 """What every tie classifier offers, and the models of one tie's features that they build on."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import lightgbm
@@ -71,15 +72,15 @@ def in_blocks(work: Callable[[slice], np.ndarray], ties: int) -> np.ndarray:
     return np.concatenate(in_batches(work, ties, BLOCK_TIES)) if ties else np.empty(0)
 
 
+@dataclass(eq=False, repr=False)
 class LinearEvidence(BaseEstimator):
     """Logistic regression on standardised logarithms, with a flag for each missing value.
 
     The last `plain` columns enter as they are.
     """
 
-    def __init__(self, penalty: float = 1.0, plain: int = 0) -> None:
-        self.penalty = penalty
-        self.plain = plain
+    penalty: float = 1.0
+    plain: int = 0
 
     def fit(self, values: np.ndarray, labels: np.ndarray) -> Self:
         logged = np.ma.masked_invalid(self._logged(values))
@@ -114,12 +115,12 @@ class LinearEvidence(BaseEstimator):
         )
 
 
+@dataclass(eq=False, repr=False)
 class TreeEvidence(BaseEstimator):
     """Boosted trees, with as many leaves as the rarer label can support."""
 
-    def __init__(self, rounds: int = 100, seed: int = 0) -> None:
-        self.rounds = rounds
-        self.seed = seed
+    rounds: int = 100
+    seed: int = 0
 
     def fit(self, values: np.ndarray, labels: np.ndarray) -> Self:
         rarer = min(labels.sum(), len(labels) - labels.sum())

@@ -1,5 +1,6 @@
 """The paper's conditional random field: evidence cliques and triangles of equal labels."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,7 @@ SETTLED = 1e-4
 GUESSING_ROUNDS = 2
 
 
+@dataclass(eq=False, repr=False)
 class TriangleField(TieClassifier):
     """P(labels) ∝ exp(Σ label × evidence + weight × triangles whose three labels are equal).
 
@@ -26,9 +28,8 @@ class TriangleField(TieClassifier):
     array([0, 1], dtype=int8)
     """
 
-    def __init__(self, features: list[str], penalty: float = 1.0) -> None:
-        self.features = features
-        self.penalty = penalty
+    features: list[str]
+    penalty: float = 1.0
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         rows = np.flatnonzero(labels != UNKNOWN)

@@ -1,5 +1,6 @@
 """Evidence that is refined in rounds by what the surrounding ties seem to be."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from wayfolk.models.families.network import UNKNOWN, TieNetwork, Triangles, hold
 Evidence = LinearEvidence | TreeEvidence
 
 
+@dataclass(eq=False, repr=False)
 class MessageClassifier(TieClassifier):
     """A chain of evidence models. Each after the first also sees messages from the one before.
 
@@ -25,10 +27,9 @@ class MessageClassifier(TieClassifier):
     rounds this is the evidence model alone.
     """
 
-    def __init__(self, features: list[str], evidence: Evidence, rounds: int = 0) -> None:
-        self.features = features
-        self.evidence = evidence
-        self.rounds = rounds
+    features: list[str]
+    evidence: Evidence
+    rounds: int = 0
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         if folds is None:

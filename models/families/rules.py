@@ -48,8 +48,7 @@ def score_rules(features: Mapping[str, np.ndarray], ties: int) -> np.ndarray:
 class WeakRules(TieClassifier):
     """The rules' score, raised where two likely family ties close a triangle. Learns nothing."""
 
-    def __init__(self) -> None:
-        self.features = ["rule_score"]
+    features = ["rule_score"]
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         return self
@@ -77,8 +76,7 @@ def mark_crowded(network: TieNetwork, crowd_limit: int) -> np.ndarray:
 class SameSurname(TieClassifier):
     """Family if the surnames match. Labels only say how sure each answer is."""
 
-    def __init__(self) -> None:
-        self.features = ["same_surname"]
+    features = ["same_surname"]
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         matches, known = network.column("same_surname") == 1, labels != UNKNOWN

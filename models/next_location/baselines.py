@@ -1,5 +1,6 @@
 """The baselines that count: the most frequent place, Markov chains and frequent sequences."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -24,6 +25,7 @@ _MOST_CLUSTERS = 50
 _LONGER = 20  # how much more a match counts than one that is a place shorter
 
 
+@dataclass(eq=False, repr=False)
 class MarkovChain(BaseEstimator):
     """A weighted sum of a person's own one- to `order`-step transitions.
 
@@ -32,8 +34,7 @@ class MarkovChain(BaseEstimator):
     alone was right in training.
     """
 
-    def __init__(self, order: int = 1) -> None:
-        self.order = order
+    order: int = 1
 
     def fit(self, histories: Histories) -> Self:
         """Count the population's visits, and weigh the steps."""
@@ -120,6 +121,7 @@ def _own_probabilities(place: np.ndarray, size: int, weights: np.ndarray) -> np.
     return probabilities
 
 
+@dataclass(eq=False, repr=False)
 class FrequentSequences(BaseEstimator):
     """Clusters people by where they go, and follows the longest match in their cluster's tree.
 
@@ -127,10 +129,9 @@ class FrequentSequences(BaseEstimator):
     at least `min_support` times; the root keeps the cluster's commonest places.
     """
 
-    def __init__(self, depth: int = 5, min_support: int = 2, seed: int = 0) -> None:
-        self.depth = depth
-        self.min_support = min_support
-        self.seed = seed
+    depth: int = 5
+    min_support: int = 2
+    seed: int = 0
 
     def fit(self, histories: Histories) -> Self:
         """Cluster the people and mine each cluster's sequences."""

@@ -1,5 +1,6 @@
 """`method = "auto"`: choosing a model on the last fifth of the visits that it may learn from."""
 
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -27,13 +28,13 @@ def counting_baselines() -> dict[str, NextPlaceModel]:
     }
 
 
+@dataclass(eq=False, repr=False)
 class BlendedRanker(BaseEstimator):
     """The ranker's probabilities, with `share` of them given over to another model's."""
 
-    def __init__(self, ranker: CandidateRanker, other: NextPlaceModel, share: float) -> None:
-        self.ranker = ranker
-        self.other = other
-        self.share = share
+    ranker: CandidateRanker
+    other: NextPlaceModel
+    share: float
 
     def fit(self, histories: Histories) -> Self:
         """Fit both."""

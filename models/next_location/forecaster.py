@@ -1,5 +1,6 @@
 """The next-location estimator: visits in, each person's next places and route out."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ _PEOPLE_AT_ONCE = 20_000
 BEAM = 3
 
 
+@dataclass(eq=False, repr=False)
 class NextPlaceForecaster(BaseEstimator):
     """Wraps a model that ranks next places, and follows it for `steps` steps.
 
@@ -29,10 +31,9 @@ class NextPlaceForecaster(BaseEstimator):
     ['home', 'work']
     """
 
-    def __init__(self, model: NextPlaceModel, steps: int = 5, is_sampled: bool = False) -> None:
-        self.model = model
-        self.steps = steps
-        self.is_sampled = is_sampled
+    model: NextPlaceModel
+    steps: int = 5
+    is_sampled: bool = False
 
     def fit(self, histories: Histories) -> Self:
         """Fit a copy of the model."""

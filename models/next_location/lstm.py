@@ -1,6 +1,7 @@
 """The paper's model: the next place from a sliding window of places, whoever the person is."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -14,19 +15,17 @@ _BATCH, _FEWEST_STEPS = 256, 200
 _CELLS = 4_000_000  # the most probabilities held at once
 
 
+@dataclass(eq=False, repr=False)
 class PlaceLSTM(BaseEstimator):
     """An embedding and LSTM on windows of `window` places, with step 1.
 
     It names only places that training saw. A short history is padded, and so is an unseen place.
     """
 
-    def __init__(
-        self, window: int = 5, epochs: int = 8, most_steps: int = 10_000, seed: int = 0
-    ) -> None:
-        self.window = window
-        self.epochs = epochs
-        self.most_steps = most_steps
-        self.seed = seed
+    window: int = 5
+    epochs: int = 8
+    most_steps: int = 10_000
+    seed: int = 0
 
     def fit(self, histories: Histories) -> Self:
         """Number the places by falling frequency, and train on every window."""

@@ -1,5 +1,6 @@
 """The personal, time-aware ranker: the places that it chooses among, and how it scores them."""
 
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,8 +11,7 @@ from sklearn.base import BaseEstimator
 from wayfolk.models.next_location.histories import Histories, Questions
 from wayfolk.models.next_location.population import DAY_PARTS, Population, day_part, look_up, pick
 from wayfolk.models.next_location.rankings import Ranking, keep_best, rank_in_batches
-from wayfolk.models.next_location.tallies import MARKS, tally_places
-from wayfolk.models.next_location.visit_weights import TALLIES
+from wayfolk.models.next_location.tallies import MARKS, TALLIES, tally_places
 from wayfolk.models.parallel import in_threads
 
 OWN, FOLLOWING, NEAREST = 24, 4, 6
@@ -129,6 +129,7 @@ def _length_km(legs: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(lengths), _UNKNOWN_KM, lengths)
 
 
+@dataclass(eq=False, repr=False)
 class CandidateRanker(BaseEstimator):
     """A small network scores each candidate, and a softmax over them and "elsewhere" ranks them.
 
@@ -136,10 +137,9 @@ class CandidateRanker(BaseEstimator):
     places and people that training never saw.
     """
 
-    def __init__(self, epochs: int = 10, most_questions: int = 100_000, seed: int = 0) -> None:
-        self.epochs = epochs
-        self.most_questions = most_questions
-        self.seed = seed
+    epochs: int = 10
+    most_questions: int = 100_000
+    seed: int = 0
 
     def fit(self, histories: Histories) -> Self:
         """Learn from each fifth of people's visits, with the population as it was before it."""

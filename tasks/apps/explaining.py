@@ -7,10 +7,9 @@ import polars as pl
 from scipy import sparse
 
 from wayfolk.models.apps.encoder import AppEncoder
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.features import AppFeatures, count_owners, information_gain
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.one_vs_rest import OneVsRestStack
-from wayfolk.models.apps.preferences import count_owners, information_gain
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.stored import Parts, Stored
 from wayfolk.tasks.apps.training import label_people

@@ -8,17 +8,21 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from wayfolk.models.apps.baselines import list_problems
-from wayfolk.models.apps.boosted import BoostedEmbeddingClassifier
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.embeddings import Applist2Vec
 from wayfolk.models.apps.encoder import AppEncoder
-from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.features import AppFeatures, Preferences, information_gain
 from wayfolk.models.apps.labels import Labels, couple, split_joint
-from wayfolk.models.apps.linear import EmbeddingClassifier, Spectrum, list_contrasts, solve
+from wayfolk.models.apps.linear import (
+    BoostedEmbeddingClassifier,
+    EmbeddingClassifier,
+    Spectrum,
+    list_contrasts,
+    solve,
+)
 from wayfolk.models.apps.methods import demographics_auto
 from wayfolk.models.apps.next_labels import choose_people_to_label
 from wayfolk.models.apps.one_vs_rest import OneVsRestStack
-from wayfolk.models.apps.preferences import Preferences, information_gain
 
 
 def frame_of(apps, launches=None, seconds=None):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator
+from sklearn.preprocessing import TargetEncoder
 
 from wayfolk.models.encoding import Standardizer
 from wayfolk.models.folds import assign_folds, fold_rows, take_rows
@@ -22,13 +23,6 @@ RATIO_COLUMNS, RATIOS = 10, 24
 def number_codes(codes: np.ndarray, count: int) -> np.ndarray:
     """Codes as positions in a table of `count` rates: a gap is first, and an unseen code last."""
     return np.fmin(np.fmax(codes + 1, 0), count - 1).astype(np.int64)
-
-
-def measure_rates(codes: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
-    """The smoothed share of positives for each code."""
-    positions = number_codes(codes, count)
-    positives = np.bincount(positions, labels, count) + PRIOR_ROWS * labels.mean()
-    return (positives / (np.bincount(positions, minlength=count) + PRIOR_ROWS)).astype(np.float32)
 
 
 @dataclass(eq=False, repr=False)
@@ -80,16 +74,15 @@ class DerivedColumns(SelectedColumns):
         splits = fold_rows(assign_folds(labels, 5, self.seed, groups))
         self.rates_ = []
         for position in self.categories_:
-            codes = columns[position].copy()
-            count = int(np.nan_to_num(codes).max()) + 3
-            self.rates_.append(measure_rates(codes, labels, count))
+            count = int(np.nan_to_num(columns[position]).max()) + 3
+            codes = number_codes(columns[position], count)[:, None]
+            encoder = TargetEncoder([np.arange(count)], "continuous", smooth=PRIOR_ROWS, cv=splits)
             # With few values for the rows, rates from other rows would only blur the value.
             if count <= max(6, min(40, len(labels) // 200)):
-                columns[position] = self.rates_[-1][number_codes(codes, count)]
-                continue
-            for others, rows in splits:
-                rates = measure_rates(codes[others], labels[others], count)
-                columns[position, rows] = rates[number_codes(codes[rows], count)]
+                columns[position] = encoder.fit(codes, labels).encodings_[0][codes[:, 0]]
+            else:
+                columns[position] = encoder.fit_transform(codes, labels)[:, 0]
+            self.rates_.append(encoder.encodings_[0].astype(np.float32))
         rows = np.arange(0, len(labels), len(labels) // PILOT_ROWS + 1)
         self._find_ratios(take_rows(columns.T, rows), labels[rows])
         return np.vstack([columns, self._divide(columns)]).T

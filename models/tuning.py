@@ -69,12 +69,13 @@ class Effort:
     work: float  # for one fit of the chosen learners to those rows, in `work_per_row`'s units
     learning_rate: float
     tunes_trees: bool = False
+    levels: int = 2  # how many to try, where the stack does not ask for more
 
 
 EFFORTS = {
     "quick": Effort(4, 2000, 10_000, 1e9, 0.15),
     "normal": Effort(10, 5000, 100_000, 5.5e9, 0.1),
-    "thorough": Effort(24, 20_000, 300_000, 60e9, 0.04, tunes_trees=True),
+    "thorough": Effort(24, 20_000, 300_000, 60e9, 0.04, tunes_trees=True, levels=3),
 }
 
 
@@ -99,7 +100,8 @@ def tune_stack(
         if effort.tunes_trees:
             learners["tuned trees"] = tune_trees(fold, effort.trials, stack.seed)
         chosen, aucs = choose_learners(learners, fold, groups[splits[0][1]], effort, stack.seed)
-    return clone(stack).set_params(learners=chosen), {"trial_auc": aucs}
+    levels = max(stack.levels, effort.levels)
+    return clone(stack).set_params(learners=chosen, levels=levels), {"trial_auc": aucs}
 
 
 def maximise(

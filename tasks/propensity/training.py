@@ -67,6 +67,7 @@ def fit_model(split: Stored, planned: Stored, stack: Stored) -> Parts:
         axis=0, dtype=np.float64
     )
     return {
+        "metrics": {"levels": estimator.levels_},
         "model/estimator": estimator,
         "model/plan": planned.value("plan"),
         "model/decision": {

@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from wayfolk.models.stacking import LOGISTIC, PAPER_LEARNERS, Stack, ThreeLevelStack
-from wayfolk.models.tuning import Effort, maximise, tune_stack
+from wayfolk.models.tuning import EFFORTS, Effort, maximise, tune_stack
 
 RNG = np.random.default_rng(0)
 ROWS = RNG.normal(size=(1500, 6))
@@ -26,3 +28,10 @@ def test_the_papers_stack_is_fitted_with_the_settings_that_were_found():
     assert tuple(found["settings"]) == PAPER_LEARNERS
     for level in stack.fit(ROWS, LABELS).members_[0].levels:
         assert level["AdaBoost"].get_params() == found["settings"]["AdaBoost"]
+
+
+@pytest.mark.parametrize(("effort", "levels"), [("normal", 2), ("thorough", 3)])
+def test_only_a_thorough_effort_tries_three_levels(effort, levels):
+    brief = replace(EFFORTS[effort], trials=2)
+    stack, _ = tune_stack(Stack({"line": LOGISTIC}), ROWS, LABELS, np.arange(1500), brief)
+    assert stack.levels == levels

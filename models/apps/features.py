@@ -1,10 +1,14 @@
-"""People as the matrices that classifiers of app use take."""
+"""People and their apps as the matrices that classifiers of app use take."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+import polars as pl
 from scipy import sparse
+from scipy.special import entr
+from sklearn.base import BaseEstimator
+from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 
@@ -43,3 +47,88 @@ class AppFeatures:
     def without(self, *parts: str) -> Self:
         """The same people with the named parts emptied, for an ablation."""
         return replace(self, **{part: getattr(self, part)[:, :0] for part in parts})
+
+
+class AppCounts(NamedTuple):
+    """People by apps."""
+
+    installed: sparse.csr_array
+    launches: sparse.csr_array
+    seconds: sparse.csr_array
+
+
+def code_lists(lists: pl.Series, known: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """The row of each item of `lists`, and its position in `known` or -1."""
+    rows = np.repeat(np.arange(len(lists), dtype=np.int32), lists.list.len().fill_null(0))
+    items = flatten(lists).cast(pl.Enum(known), strict=False)
+    return rows, items.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def flatten(lists: pl.Series) -> pl.Series:
+    """The items of all the lists, with nothing for an empty one."""
+    return lists.filter(lists.list.len() > 0).explode()
+
+
+def count_apps(people: pl.DataFrame, apps: list[str]) -> AppCounts:
+    """Read the parallel lists `apps`, `launches` and `seconds`. Unknown apps are left out."""
+    rows, columns = code_lists(people["apps"], apps)
+    known = columns >= 0
+
+    def spread(values: np.ndarray) -> sparse.csr_array:
+        kept = known & (values > 0)
+        entries = values[kept].astype(np.float32), (rows[kept], columns[kept])
+        return sparse.csr_array(entries, shape=(len(people), len(apps)))
+
+    launches, seconds = (flatten(people[name]).to_numpy() for name in ("launches", "seconds"))
+    return AppCounts(spread(np.ones(len(rows))), spread(launches), spread(seconds))
+
+
+def scale(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
+    """Multiply by a row or a column of factors."""
+    return sparse.csr_array(matrix * factors.astype(np.float32))
+
+
+def shares(matrix: sparse.csr_array) -> sparse.csr_array:
+    """Each entry as a share of its row."""
+    return normalize(matrix, norm="l1")
+
+
+def count_owners(installed: sparse.csr_array, codes: np.ndarray) -> np.ndarray:
+    """Apps by classes: how many people of each class have each app."""
+    return installed.T @ np.eye(codes.max() + 1)[codes]
+
+
+def information_gain(installed: sparse.csr_array, codes: np.ndarray) -> np.ndarray:
+    """H(target) − H(target given installed) for each app, in bits."""
+
+    def total_entropy(counts: np.ndarray) -> np.ndarray:
+        return entr(counts).sum(axis=-1) - entr(counts.sum(axis=-1))
+
+    everyone, owners = np.bincount(codes), count_owners(installed, codes)
+    gain = total_entropy(everyone) - total_entropy(owners) - total_entropy(everyone - owners)
+    return gain.clip(0) / len(codes) / np.log(2)
+
+
+@dataclass(eq=False, repr=False)
+class Preferences(BaseEstimator):
+    """All of a person's features as one matrix: the dense ones, then TF-IDF × gain of the apps
+    that are among the `count` most telling for any of the problems."""
+
+    count: int = 100
+
+    def fit(self, features: AppFeatures, problems: list[np.ndarray]) -> Self:
+        """Each problem is a class code for every row, negative where it is unknown."""
+        gains = np.zeros(features.installed.shape[1])
+        for codes in problems:
+            known = np.flatnonzero(codes >= 0)
+            if len(known):
+                gain = information_gain(features.installed[known], codes[known])
+                best = np.argsort(-gain, kind="stable")[: self.count]
+                gains[best] = np.maximum(gains[best], gain[best])
+        self.apps_ = np.flatnonzero(gains)
+        self.gains_ = gains[self.apps_].astype(np.float32)
+        return self
+
+    def transform(self, features: AppFeatures) -> np.ndarray:
+        preferences = features.frequencies[:, self.apps_].toarray() * self.gains_
+        return np.hstack([features.activity, features.profile, features.vectors, preferences])

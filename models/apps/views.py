@@ -1,5 +1,6 @@
 """The two views of a person that co-training sets against each other."""
 
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -8,7 +9,8 @@ from sklearn.base import BaseEstimator
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.preprocessing import normalize
 
-from wayfolk.models.apps.counts import AppCounts, AppEmbedding, scale, shares
+from wayfolk.models.apps.embeddings import AppEmbedding
+from wayfolk.models.apps.features import AppCounts, scale, shares
 
 CATEGORIES = 38
 MAX_CATEGORIES = 100
@@ -19,6 +21,7 @@ VIEW_NAMES = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class TwoViews(BaseEstimator):
     """Apps per category, beside the mean time per use in each.
 
@@ -27,8 +30,7 @@ class TwoViews(BaseEstimator):
     together are grouped. With `embedded`, each view is its apps' principal axes instead.
     """
 
-    def __init__(self, embedded: bool = False) -> None:
-        self.embedded = embedded
+    embedded: bool = False
 
     def fit(self, counts: AppCounts, membership: sparse.csr_array) -> Self:
         """`membership` is apps by categories, both commonest first."""
@@ -51,8 +53,8 @@ class TwoViews(BaseEstimator):
         return np.hstack([first, second], dtype=np.float32)
 
     def _apps(self, counts: AppCounts) -> list[np.ndarray]:
-        ranks = np.arange(counts.installed.shape[1])
-        return [(ranks % 2 == view) | (self.kind_ != "halves") for view in (0, 1)]
+        is_even = np.arange(counts.installed.shape[1]) % 2 == 0
+        return [is_even, ~is_even] if self.kind_ == "halves" else [np.ones_like(is_even)] * 2
 
     def _usage(self, counts: AppCounts) -> sparse.csr_array:
         return {"time": counts.seconds, "share": counts.launches}.get(self.kind_, counts.installed)

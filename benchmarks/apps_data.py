@@ -107,8 +107,8 @@ def tuned_logistic(matrix, labels, train, test):
 
     def predict(target, strength, rows, others):
         model = LogisticRegression(C=strength, solver="newton-cg")
-        chances = model.fit(matrix[rows], labels.codes[target][rows]).predict_proba(matrix[others])
-        return widen(chances, model.classes_, labels.sizes[target], len(rows))
+        seen = model.fit(matrix[rows], labels.codes[target][rows]).predict_proba(matrix[others])
+        return widen(seen, model.classes_, labels.sizes[target], len(rows))
 
     def validate(target, strength):
         return sum(

@@ -18,9 +18,8 @@ from apps_data import (
 
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.encoder import AppEncoder
-from wayfolk.models.apps.linear import EmbeddingClassifier
-from wayfolk.models.apps.methods import COTRAINING
-from wayfolk.models.apps.next_labels import choose_people_to_label
+from wayfolk.models.apps.linear import EmbeddingClassifier, choose_people_to_label
+from wayfolk.models.apps.methods import METHODS
 
 SEEDS = range(5)
 
@@ -38,7 +37,7 @@ def compare(name, sample, methods=("paper", "auto")):
                 measure(tuned_logistic(matrix, labels, train, test), labels[test])
             )
         for method in methods:
-            model = COTRAINING[method].build(labels, seed).model
+            model = METHODS["cotraining", method].build(labels, seed).model
             model.fit(sample.people, labels.without(test))
             parts = model.classifier_.predict_parts(model.encoder_.transform(sample.people[test]))
             for part, prediction in parts.items():

@@ -11,14 +11,16 @@ from wayfolk.examples import apps
 from wayfolk.examples.writing import write_job
 from wayfolk.models.apps.classifier import MODEL
 from wayfolk.models.apps.cotraining import (
+    BATCH,
     PAPER_STEPS,
     CoTrainingClassifier,
+    count_units,
+    draw_batches,
     fit_scaler,
     split_views,
 )
 from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.view_networks import BATCH, count_units, draw_batches
 from wayfolk.models.apps.view_training import ACTIVATION, LEARNING_RATE, SPARSITY_WEIGHT
 from wayfolk.models.networks import fit_network
 from wayfolk.tasks.apps.features import list_apps
@@ -45,7 +47,7 @@ def draw(rows, steps, rng):
 
 
 def train_view(view, codes, classes, steps, rng):
-    """One view's network by the same recipe, with a `Trainer.fit` for each stage."""
+    """One view's network by the same method, with a `Trainer.fit` for each stage."""
     sizes = (view.shape[1], *count_units(view.shape[1], classes))
     pairs = [(0, 1), (1, 2), (1, 0), (2, 1)]
     first, second, undo_first, undo_second = (
@@ -100,8 +102,8 @@ def train_pair(views, codes, classes, steps, rng):
         return total
 
     fit(networks, loss, rounds)
-    chances = [network(view).softmax(1) for network, view in zip(networks, views, strict=True)]
-    return torch.maximum(*chances).argmax(dim=1).numpy()
+    outputs = [network(view).softmax(1) for network, view in zip(networks, views, strict=True)]
+    return torch.maximum(*outputs).argmax(dim=1).numpy()
 
 
 def generate(count):

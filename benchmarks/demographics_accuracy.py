@@ -14,7 +14,7 @@ from apps_data import (
 )
 from sklearn.model_selection import KFold
 
-from wayfolk.models.apps.methods import DEMOGRAPHICS
+from wayfolk.models.apps.methods import METHODS
 
 
 def compare(name, sample, methods, shuffle=False):
@@ -32,7 +32,7 @@ def compare(name, sample, methods, shuffle=False):
         }
         runs["prior"].append(measure(prior, labels[test]))
         for method in methods:
-            model = DEMOGRAPHICS[method].build(labels, 0).model
+            model = METHODS["demographics", method].build(labels, 0).model
             prediction = model.fit(sample.people[train], labels[train]).predict_targets(
                 sample.people[test]
             )

@@ -12,7 +12,7 @@ from measure import run_benchmarks, show, time_call, time_wayfolk
 from sklearn.metrics import pair_confusion_matrix
 
 from wayfolk.examples.writing import write_job
-from wayfolk.models.families.network import describe_structure, list_neighbours
+from wayfolk.models.families.network import describe_structure
 
 PEOPLE = 520_000  # they have a million ties, three tours of 300 included
 
@@ -53,7 +53,7 @@ def read_ends(folder, people):
 
 
 def describe(ends, path_limit=2):
-    return describe_structure(ends, list_neighbours(ends, ends.max() + 1), path_limit)
+    return describe_structure(ends, path_limit)
 
 
 def networkx_neighbours(ends):

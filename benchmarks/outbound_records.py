@@ -10,12 +10,11 @@ from sklearn.metrics import roc_auc_score
 
 from wayfolk.examples.outbound_habits import HOSTS
 from wayfolk.examples.writing import write_job
-from wayfolk.tasks.calls.contacts import sort_calls
-from wayfolk.tasks.desensitize.phones import read_phone_numbers
-from wayfolk.tasks.propensity.catalogue import list_features
-from wayfolk.tasks.propensity.measures import Window, measure_features
-from wayfolk.tasks.web.hosts import match_hosts
-from wayfolk.tasks.web.visits import sort_visits
+from wayfolk.tasks.desensitize.phones import find_countries, spell_phone_numbers
+from wayfolk.tasks.features.calls import sort_calls
+from wayfolk.tasks.features.catalogue import list_features
+from wayfolk.tasks.features.measures import Window, measure_features
+from wayfolk.tasks.features.web import match_hosts, sort_visits
 
 WINDOW = Window(date(2025, 3, 31), 28)
 KEYS = pl.DataFrame({"pattern": list(HOSTS.values()), "category": list(HOSTS)}).explode("pattern")
@@ -153,9 +152,8 @@ def hosts(folder, scale):
 
 def phone_numbers(folder, scale):
     numbers = 13_500_000_000 + np.random.default_rng(0).choice(10**8, int(1_000_000 * scale), False)
-    cost, _ = time_call(
-        lambda: read_phone_numbers("+86" + pl.Series(numbers).cast(pl.String), "CN")
-    )
+    written = "+86" + pl.Series(numbers).cast(pl.String)
+    cost, _ = time_call(lambda: find_countries(spell_phone_numbers(written, "CN")))
     show(f"reading {len(numbers):,} distinct phone numbers", cost)
 
 

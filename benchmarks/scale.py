@@ -27,10 +27,10 @@ FEWEST_PEOPLE = {
 }
 CALL = """
 import sys, time, wayfolk
-from wayfolk.commands.console import start_console
-from wayfolk.registry import wiring
+from wayfolk.cli import start_console
+from wayfolk.registry import definition
 with start_console():
-    wiring(wayfolk.load_job(sys.argv[2]).flow)
+    definition(wayfolk.load_job(sys.argv[2]).flow)
 with start_console():
     started = time.perf_counter()
     getattr(wayfolk, sys.argv[1])(sys.argv[2])

@@ -6,7 +6,6 @@ from wayfolk.deployments.automations import HEARTBEAT_S, TAG, install_automation
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import load_job
-from wayfolk.registry import FLOWS
 from wayfolk.tasks.runs import check_out
 
 
@@ -43,7 +42,7 @@ def read_job(path: str = "", flow: str = "") -> dict[str, Any]:
     if not path:
         raise InputError("Name the job file in the environment, as WAYFOLK_JOB.")
     job = load_job(path)
-    if FLOWS[job.flow] != flow:
-        raise InputError(f"{path} is a job of another flow. Set WAYFOLK_FLOW={FLOWS[job.flow]}.")
+    if (module := job.flow.replace("-", "_")) != flow:
+        raise InputError(f"{path} is a job of another flow. Set WAYFOLK_FLOW={module}.")
     install_automations([job])
     return define_deployments(job) | {"heartbeat_s": str(HEARTBEAT_S)}

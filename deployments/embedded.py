@@ -11,14 +11,17 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
 from wayfolk.deployments.hosting import PASSWORD, join_hosted_server
 from wayfolk.deployments.server import await_server, named_server, start_server, use_server
 from wayfolk.jobs.job import Job
-from wayfolk.registry import wiring
+from wayfolk.registry import definition
+
+if TYPE_CHECKING:
+    from wayfolk.flows.definition import FlowDefinition
 
 # Nobody watches this server, and by default it spends 45 ms of CPU on each task's events.
 _LEAN = {
@@ -32,10 +35,10 @@ _LEAN = {
 }
 
 
-def load_flow(job: Job, name: str | None = None) -> Any:
-    """The job's flow that trains, or another name from its module, with a server to run it on."""
+def load_flow(job: Job) -> "FlowDefinition":
+    """The job's flow, with a server to run it on."""
     with embedded_server(_warm_up):
-        return wiring(job.flow, name)
+        return definition(job.flow)
 
 
 def call_on_server(call: Callable[[], Any]) -> Any:

@@ -12,8 +12,7 @@ from filelock import FileLock, Timeout
 
 from wayfolk.deployments.server import await_server, named_server, start_server, use_server
 from wayfolk.errors import InputError
-from wayfolk.storage.key import key_file
-from wayfolk.storage.workspace import open_workspace, workspace
+from wayfolk.storage.workspace import key_file, open_workspace, workspace
 from wayfolk.storage.writing import create_once, read_json, write_json
 
 PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"

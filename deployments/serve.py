@@ -17,7 +17,7 @@ from wayfolk.deployments.automations import HEARTBEAT_S, install_automations
 from wayfolk.deployments.definitions import define_deployments
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.registry import wiring
+from wayfolk.registry import definition
 
 POLL_S = 2
 
@@ -29,13 +29,15 @@ def build_deployments(jobs: list[Job]) -> list[RunnerDeployment]:
             raise InputError(f"{count} of the jobs are called '{name}'. Give each its own `name`.")
     return [
         RunnerDeployment.from_flow(
-            wiring(job.flow, "score" if kind == "score" else None),
-            **{key: defined[key] for key in ("name", "description", "tags", "parameters")},
-            schedules=[Cron(defined["cron"], defined["timezone"])] * defined["is_scheduled"],
+            definition(job.flow).scoring_flow
+            if kind == "score"
+            else definition(job.flow).training_flow,
+            **{key: one[key] for key in ("name", "description", "tags", "parameters")},
+            schedules=[Cron(one["cron"], one["timezone"])] if one["is_scheduled"] else [],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         for job in jobs
-        for kind, defined in define_deployments(job).items()
+        for kind, one in define_deployments(job).items()
     ]
 
 

@@ -1,32 +1,30 @@
 """Attributes from app use where few people are labelled."""
 
-from wayfolk.flows.attributes import (
-    hindsight,
+from dataclasses import replace
+
+from wayfolk.flows.demographics import (
+    DEMOGRAPHICS,
+    build_features,
     learn_attributes,
-    rematch,
     score_everyone,
-    score_inputs,
 )
-from wayfolk.flows.wiring import Run, Stored, Tables, scoring_flow, training_flow
 from wayfolk.jobs.cotraining import CotrainingJob
-from wayfolk.models.apps.methods import COTRAINING
-from wayfolk.tasks.apps.accuracy import evaluate
-from wayfolk.tasks.apps.explaining import explain_model
-from wayfolk.tasks.apps.few_labels import judge_cotraining, plan_more_labels
-from wayfolk.tasks.apps.training import Recipe
-
-__all__ = ["cotraining", "hindsight", "rematch", "score"]
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.apps.evaluation import evaluate_model
+from wayfolk.tasks.apps.explaining import explain_cotraining, explain_model, plan_more_labels
+from wayfolk.tasks.results import Results
+from wayfolk.tasks.runs import Run
 
 
-@training_flow(CotrainingJob)
-def cotraining(run: Run[CotrainingJob], tables: Tables) -> list[Stored]:
+def train(run: Run[CotrainingJob], tables: Tables) -> Results:
     """Learn people's attributes from a few labels and everyone's apps, and score everyone."""
-    recipe = Recipe.of(run.job, COTRAINING)
-    features, training, fits, model = learn_attributes(run, tables, recipe)
-    accuracy = [evaluate(training, fits, recipe), judge_cotraining(training, fits, recipe)]
-    to_label = plan_more_labels(training, run.job.people_to_label, run.job.seed)
-    scores = score_everyone(features, model, to_label)
-    return [*accuracy, to_label, explain_model(training, fits[0]), *model, scores]
+    people, apps, sessions = described = build_features(run, tables)
+    split, held_out, model = learn_attributes(run, tables, described)
+    accuracy = [evaluate_model(split, held_out), explain_cotraining(split, held_out, model)]
+    plan = plan_more_labels(split, run.job.people_to_label)
+    parts = [split, *accuracy, plan, explain_model(split, model), sessions, apps]
+    return Results(parts, score_everyone(people, model, plan), model)
 
 
-score = scoring_flow(CotrainingJob)(score_inputs)
+COTRAINING = replace(DEMOGRAPHICS, job=CotrainingJob, train=train)
+cotraining, score = COTRAINING.training_flow, COTRAINING.scoring_flow

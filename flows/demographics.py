@@ -1,30 +1,85 @@
-"""Sex and age from app use."""
+"""Sex and age from app use. `cotraining` shares these stages."""
 
-from wayfolk.flows.attributes import (
-    hindsight,
-    learn_attributes,
-    rematch,
-    score_everyone,
-    score_inputs,
-)
-from wayfolk.flows.wiring import Run, Stored, Tables, scoring_flow, training_flow
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from wayfolk.flows.definition import Contender, FlowDefinition
+from wayfolk.jobs.apps import AppsJob
 from wayfolk.jobs.demographics import DemographicsJob
-from wayfolk.models.apps.methods import DEMOGRAPHICS
-from wayfolk.tasks.apps.accuracy import evaluate
-from wayfolk.tasks.apps.explaining import explain_model
-from wayfolk.tasks.apps.training import Recipe
+from wayfolk.migrations.models import match_training_rows
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.apps import evaluation, features, scoring, training
+from wayfolk.tasks.apps.explaining import LabelPlan, explain_model
+from wayfolk.tasks.apps.features import People
+from wayfolk.tasks.apps.model import AppsModel
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.node import each
+from wayfolk.tasks.results import Results, Scores
+from wayfolk.tasks.runs import Run
 
-__all__ = ["demographics", "hindsight", "rematch", "score"]
+
+class Described(NamedTuple):
+    people: list[People]
+    apps: features.AppIndex
+    sessions: features.SessionFilter
 
 
-@training_flow(DemographicsJob)
-def demographics(run: Run[DemographicsJob], tables: Tables) -> list[Stored]:
+def train(run: Run[DemographicsJob], tables: Tables) -> Results:
     """Learn people's attributes from the apps that they have and use, and score everyone."""
-    recipe = Recipe.of(run.job, DEMOGRAPHICS)
-    features, training, fits, model = learn_attributes(run, tables, recipe)
-    accuracy = evaluate(training, fits, recipe)
-    scores = score_everyone(features, model)
-    return [accuracy, explain_model(training, fits[0]), *model, scores]
+    people, apps, sessions = described = build_features(run, tables)
+    split, held_out, model = learn_attributes(run, tables, described)
+    report = [evaluation.evaluate_model(split, held_out), explain_model(split, model)]
+    return Results([split, *report, sessions, apps], score_everyone(people, model), model)
 
 
-score = scoring_flow(DemographicsJob)(score_inputs)
+def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
+    """Score everyone who is in any input with a stored model."""
+    people, apps, sessions = build_features(run, tables, model)
+    model = match_training_rows(run, tables, people, model)
+    scores = score_everyone(people, model)
+    return Results([scoring.summarise_scores(scores, model), model, sessions, apps], scores)
+
+
+def find_outcomes(run: Run[AppsJob], tables: Tables, past: PastScores) -> Outcomes:
+    return evaluation.join_outcomes(past, tables["people"], run.job.targets, run.job.bands)
+
+
+def find_losses(champion: Contender, new: Contender) -> Outcomes:
+    people = build_features(champion.run, champion.tables, champion.model).people
+    return evaluation.compare_losses(people, new.tables["people"], champion.model, new.model)
+
+
+def build_features(run: Run[AppsJob], tables: Tables, model: AppsModel | None = None) -> Described:
+    """Judge the apps, filter the sessions, and describe each person, shard by shard."""
+    allowed, shards = run.job.allow_sensitive, tables.shards("people", "installs", "usage")
+    apps = features.index_apps(tables.only("installs", "usage", "apps"), allowed, model)
+    usage = [shard["usage"] for shard in shards if "usage" in shard]
+    found = each(features.find_sessions, usage, run.as_of)
+    sessions = features.choose_filters(found, run.job.method, model)
+    people = each(features.describe_people, zip_longest(shards, found), sessions, apps, allowed)
+    return Described(people, apps, sessions)
+
+
+def learn_attributes(
+    run: Run[AppsJob], tables: Tables, described: Described
+) -> tuple[training.Split, list[training.HeldOut], AppsModel]:
+    """Deal the labelled people into folds, and fit on them all and without each fold."""
+    people, apps, sessions = described
+    split = training.split_people(people, tables["people"], apps, training.Settings.of(run.job))
+    with threadpool_limits(1):
+        fitting = training.fit_model.submit(split)
+        held_out = each(training.predict_folds, split.group_folds(), split)
+        fitted = fitting.result()
+    return split, held_out, training.complete_model(fitted, split, held_out, sessions, apps)
+
+
+def score_everyone(people: list[People], model: AppsModel, plan: LabelPlan | None = None) -> Scores:
+    return scoring.gather_scores(each(scoring.score_people, people, model), people, plan)
+
+
+DEMOGRAPHICS: FlowDefinition[Any, AppsModel] = FlowDefinition(
+    DemographicsJob, AppsModel, train, predict, find_outcomes, evaluation.judge_scores, find_losses
+)
+demographics, score = DEMOGRAPHICS.training_flow, DEMOGRAPHICS.scoring_flow

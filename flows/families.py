@@ -2,54 +2,59 @@
 
 from dataclasses import replace
 
-from wayfolk.flows.wiring import Run, Stored, Tables, each, scoring_flow, training_flow
+from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.families import FamiliesJob
-from wayfolk.tasks.ties import outcomes, scoring
-from wayfolk.tasks.ties.accuracy import evaluate
-from wayfolk.tasks.ties.building import TieRules, build_network, describe_ties
-from wayfolk.tasks.ties.labelling import label_ties
-from wayfolk.tasks.ties.training import Settings, examine_model, fit_model, list_test_folds
+from wayfolk.models.families.choice import Settings
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.families import accuracy, scoring
+from wayfolk.tasks.families.building import Categories, Ties, build_ties, label_ties
+from wayfolk.tasks.families.scoring import FamiliesModel
+from wayfolk.tasks.families.training import fit_model, predict_held_out
+from wayfolk.tasks.node import each
+from wayfolk.tasks.results import Results
+from wayfolk.tasks.runs import Run
 
 
-@training_flow(FamiliesJob)
-def families(run: Run[FamiliesJob], tables: Tables) -> list[Stored]:
+def train(run: Run[FamiliesJob], tables: Tables) -> Results:
     """Learn which passengers are one family, and group everyone."""
-    job = run.job
-    recipe = Settings(job.method, job.grouping, job.threshold, job.seed)
-    network, ties = _build_ties(run, tables)
-    labels = label_ties(ties, tables.get("labels"), job.positive)
-    examined = each(examine_model, list_test_folds(labels), ties, labels, recipe)
-    model = fit_model(ties, labels, recipe, examined)
-    accuracy = evaluate(examined, labels, model, job.seed)
-    return [accuracy, network, ties, labels, model, *_score(job, ties, model)]
+    job, ties = run.job, _build(run, tables)
+    settings = Settings(job.method, job.grouping, job.threshold, job.seed)
+    labelled = label_ties(ties, tables.get("labels"), job.positive)
+    tested = each(predict_held_out, labelled.test_folds, ties, labelled, settings)
+    model = fit_model(ties, labelled, settings, tested)
+    report = accuracy.evaluate(tested, labelled, model, job.seed)
+    found = scoring.find_families(ties, model, scoring.recall_families(job.name))
+    return Results([report, ties, labelled], found, scoring.complete_model(model, found))
 
 
-@scoring_flow(FamiliesJob)
-def score(run: Run[FamiliesJob], tables: Tables) -> list[Stored]:
+def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Results:
     """Find the families with a stored model."""
-    network, ties = _build_ties(run, tables)
-    classified, scores = _score(run.job, ties, run.model)
-    return [scoring.summarise_scores(scores, run.model), network, ties, classified, scores]
+    ties = _build(run, tables, model.categories)
+    found = scoring.find_families(ties, model, scoring.recall_families(run.job.name))
+    return Results([scoring.summarise_scores(found, model), ties], found)
 
 
-def rematch(run: Run[FamiliesJob], tables: Tables, results: list[Stored]) -> Stored:
-    """Set the model in use against a new one, on ties that neither was trained on."""
-    return outcomes.replay_champion(run.model, _build_ties(run, tables)[1], results)
+def find_outcomes(run: Run[FamiliesJob], tables: Tables, past: PastScores) -> Outcomes:
+    ties = _build(replace(run, as_of=None), tables)
+    labelled = label_ties(ties, tables.get("labels"), run.job.positive)
+    return accuracy.join_outcomes(past, ties, labelled)
 
 
-def hindsight(run: Run[FamiliesJob], tables: Tables, past: Stored) -> Stored:
-    """Set a past run's families against the labels that came later."""
-    _, ties = _build_ties(replace(run, as_of=None), tables)
-    labels = label_ties(ties, tables.get("labels"), run.job.positive)
-    return outcomes.judge_past_scores(past, ties, labels)
+def find_losses(
+    champion: Contender[FamiliesJob, FamiliesModel], new: Contender[FamiliesJob, FamiliesModel]
+) -> Outcomes:
+    ties = _build(champion.run, champion.tables, champion.model.categories)
+    return accuracy.compare_losses(ties, champion.model, new.model)
 
 
-def _build_ties(run: Run[FamiliesJob], tables: Tables) -> tuple[Stored, Stored]:
-    rules = TieRules.of(run.job, run.as_of)
-    network = build_network(tables.only("bookings", "ties", "people"), rules, run.version)
-    return network, describe_ties(network, tables.get("people"), run.day, run.job.path_limit)
+def _build(run: Run[FamiliesJob], tables: Tables, categories: Categories | None = None) -> Ties:
+    job, given = run.job, tables.only("bookings", "ties", "people")
+    limits = job.max_parties, job.path_limit
+    return build_ties(given, run.as_of, run.day, job.region, *limits, categories)
 
 
-def _score(job: FamiliesJob, ties: Stored, model: Stored) -> tuple[Stored, Stored]:
-    classified, earlier = scoring.classify_ties(ties, model), scoring.recall_families(job.name)
-    return classified, scoring.find_families(ties, classified, model, earlier)
+FAMILIES = FlowDefinition(
+    FamiliesJob, FamiliesModel, train, predict, find_outcomes, accuracy.judge_families, find_losses
+)
+families, score = FAMILIES.training_flow, FAMILIES.scoring_flow

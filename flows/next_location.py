@@ -1,54 +1,101 @@
 """From signalling to stays to each person's next place."""
 
 from datetime import date
+from typing import NamedTuple
 
-from wayfolk.flows.stays import Stays, build_stays
-from wayfolk.flows.wiring import Run, Stored, Tables, each, scoring_flow, training_flow
+from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.next_location import NextLocationJob
-from wayfolk.tasks.mobility import outcomes, scoring
-from wayfolk.tasks.mobility.accuracy import evaluate
-from wayfolk.tasks.mobility.maps import map_places
-from wayfolk.tasks.mobility.screening import screen_people
-from wayfolk.tasks.mobility.training import RIVALS, Recipe, choose_model, examine_model, fit_model
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.features.stays.coordinates import read_area
+from wayfolk.tasks.features.stays.locating import MapRules, Places, locate_visits
+from wayfolk.tasks.features.stays.signalling import (
+    Stays,
+    clean_tracks,
+    pack_signalling,
+    take_visits,
+)
+from wayfolk.tasks.next_location import accuracy, scoring, training
+from wayfolk.tasks.next_location.maps import map_places
+from wayfolk.tasks.next_location.screening import screen_people, summarise_stays
+from wayfolk.tasks.next_location.training import NextLocationModel
+from wayfolk.tasks.node import each
+from wayfolk.tasks.results import Results, Scores
+from wayfolk.tasks.runs import Run
+
+Trained = Contender[NextLocationJob, NextLocationModel]
 
 
-@training_flow(NextLocationJob)
-def next_location(run: Run[NextLocationJob], tables: Tables) -> list[Stored]:
+class AllStays(NamedTuple):
+    shards: list[Stays]
+    places: Places
+    day: date  # that they reach up to
+
+
+def train(run: Run[NextLocationJob], tables: Tables) -> Results:
     """Learn where people go next, and score everyone."""
-    job, recipe = run.job, Recipe.of(run.job)
+    job = run.job
     stays = build_stays(job, tables, run.as_of)
-    day = scoring.find_last_day(stays.shards, run.as_of)
     screened = screen_people(stays.shards, job.method, job.min_records_per_day)
-    found = [stays.places, map_places(stays.places, screened), screened]
+    parts = [stays.places, map_places(stays.places, screened), screened]
     if not job.train:
-        return [scoring.summarise_stays(screened, day), *found]
-    chosen = choose_model(screened, recipe)
-    examined = each(examine_model, RIVALS, chosen, screened, recipe)
-    accuracy = evaluate(examined, chosen, recipe)
-    model = fit_model(chosen, screened)
-    return [chosen, examined[0], accuracy, model, _score(job, tables, stays, model, day), *found]
+        return Results([summarise_stays(screened), *parts], as_of=stays.day)
+    chosen = training.choose_model(screened, job.method, job.window, job.steps, job.seed)
+    held_out = each(training.predict_held_out, [None, *training.BASELINES], chosen, screened)
+    report = accuracy.evaluate_model(held_out, chosen)
+    model = training.fit_model(chosen, screened)
+    scores = _score(job, tables, model, stays)
+    return Results([chosen, report, scores, *parts], scores, model, stays.day)
 
 
-@scoring_flow(NextLocationJob)
-def score(run: Run[NextLocationJob], tables: Tables) -> list[Stored]:
+def predict(run: Run[NextLocationJob], tables: Tables, model: NextLocationModel) -> Results:
     """Predict everyone's next places with a stored model."""
     stays = build_stays(run.job, tables, run.as_of)
-    day = scoring.find_last_day(stays.shards, run.as_of)
-    scores = _score(run.job, tables, stays, run.model, day)
-    return [scoring.summarise_scores(scores), scores, stays.places]
+    return Results([stays.places], _score(run.job, tables, model, stays), as_of=stays.day)
 
 
-def rematch(run: Run[NextLocationJob], tables: Tables, results: list[Stored]) -> Stored:
-    """Set the model in use against a new one, on visits that neither was trained on."""
-    return outcomes.replay_champion(run.model, results)
+def find_outcomes(run: Run[NextLocationJob], tables: Tables, past: PastScores) -> Outcomes:
+    then, now = (build_stays(run.job, tables, until) for until in (run.as_of, None))
+    return accuracy.join_outcomes(past, then.shards, now.shards, now.places)
 
 
-def hindsight(run: Run[NextLocationJob], tables: Tables, past: Stored) -> Stored:
-    """Set a past run's scores against where people then went."""
-    then, now = (build_stays(run.job, tables, until).shards for until in (run.as_of, None))
-    return outcomes.judge_past_scores(past, then, now, run.day)
+def find_losses(champion: Trained, new: Trained) -> Outcomes:
+    """All but the last step were taken in training, and come from the cache."""
+    job = new.run.job
+    stays = build_stays(job, new.tables, new.run.as_of)
+    screened = screen_people(stays.shards, job.method, job.min_records_per_day)
+    chosen = training.choose_model(screened, job.method, job.window, job.steps, job.seed)
+    held_out = training.predict_held_out(None, chosen, screened)
+    return accuracy.compare_losses(champion.model, held_out, screened)
 
 
-def _score(job: NextLocationJob, tables: Tables, stays: Stays, model: Stored, day: date) -> Stored:
-    shared = model, stays.places, tables.get("people"), day, job.steps
-    return scoring.gather_scores(each(scoring.score_people, stays.shards, *shared), day)
+def build_stays(job: NextLocationJob, tables: Tables, until: date | None) -> AllStays:
+    """Stays from signalling, or else the visits as they are."""
+    area = read_area(job.inputs.area)
+    if "signalling" in tables:
+        tracks = pack_signalling(tables, job, job.stay_rules(), area)
+        places, stays = tracks.places, clean_tracks(tracks, job.stay_rules(), job.method, until)
+    else:
+        places = locate_visits(tables.only("visits", "pois"), MapRules.of(job, area))
+        shards = [shard["visits"] for shard in tables.shards("visits")]
+        stays = each(take_visits, shards, places, until)
+    return AllStays(stays, places, scoring.find_last_day(stays, until))
+
+
+def _score(
+    job: NextLocationJob, tables: Tables, model: NextLocationModel, stays: AllStays
+) -> Scores:
+    shared = model, stays.places, tables.get("people"), stays.day, job.steps
+    return scoring.gather_scores(each(scoring.score_people, stays.shards, *shared), stays.day)
+
+
+NEXT_LOCATION = FlowDefinition(
+    NextLocationJob,
+    NextLocationModel,
+    train,
+    predict,
+    find_outcomes,
+    accuracy.judge_scores,
+    find_losses,
+)
+next_location, score = NEXT_LOCATION.training_flow, NEXT_LOCATION.scoring_flow

@@ -1,53 +1,100 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
-from wayfolk.flows.campaign import build_features, draw_up_campaign, survey_people
-from wayfolk.flows.wiring import Run, Stored, Tables, scoring_flow, training_flow
+from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.migrations.models import match_training_rows
-from wayfolk.tasks.propensity import outcomes
-from wayfolk.tasks.propensity.accuracy import evaluate, explain_model
-from wayfolk.tasks.propensity.planning import plan_scoring, plan_training
-from wayfolk.tasks.propensity.scoring import summarise_scores
-from wayfolk.tasks.propensity.split import split_people
-from wayfolk.tasks.propensity.training import fit_model, fit_stack, tune_stack
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.evaluation import evaluate_stack, explain_stack
+from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signalling
+from wayfolk.tasks.node import each
+from wayfolk.tasks.outbound import outcomes, planning, scoring, training
+from wayfolk.tasks.outbound.coverage import ABOUT_PEOPLE, Coverage, measure_coverage
+from wayfolk.tasks.outbound.features import day_for_ages, describe_people
+from wayfolk.tasks.outbound.training import OutboundModel
+from wayfolk.tasks.results import Result, Results
+from wayfolk.tasks.runs import Run
 from wayfolk.tasks.selection import select_features
+from wayfolk.tasks.splitting import Features
+from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
 
 
-@training_flow(OutboundJob)
-def outbound(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
+def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
     job = run.job.for_learning()
-    plan = plan_training(survey_people(tables), tables, job, run.as_of)
-    features = build_features(run, tables, plan)
-    split = split_people(features.shards, plan, tables, job)
-    selection = select_features(split, job)
-    tuning = tune_stack(split, selection, job)
-    stack = fit_stack(split, tuning)
-    accuracy = evaluate.submit(split, stack, job, run.job.threshold)
-    model = fit_model(split, plan, stack)
-    campaign = draw_up_campaign(run, tables, plan, features, model)
-    report = [accuracy.result(), explain_model(selection, model), *features.places]
-    return [plan, split, selection, tuning, *report, model, campaign]
+    planned = planning.plan_training(_cover(tables), tables, job, run.as_of)
+    features, places = build_features(run, tables, planned)
+    split = training.split_people(features, planned, tables, job)
+    selection = select_features(
+        split, job.feature_count, job.criterion, job.seed, planned.plan.columns
+    )
+    tuned = tune_stack(split, training.make_stack(job, selection.keep), job.effort)
+    fitted = fit_stack(split, tuned.estimator)
+    accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
+    model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
+    scores = _score(run, tables, planned, features, model)
+    report = [accuracy.result(), explain_stack(selection, model, planned.plan.descriptions)]
+    parts = [planned, split, selection, tuned, *report, *places]
+    return Results(parts, scores, model, planned.plan.periods.as_of)
 
 
-@scoring_flow(OutboundJob)
-def score(run: Run[OutboundJob], tables: Tables) -> list[Stored]:
+def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Results:
     """Score people with a stored model, and rank them."""
-    plan = plan_scoring(survey_people(tables), tables, run.job.for_learning(), run.as_of, run.model)
-    features = build_features(run, tables, plan)
-    model = match_training_rows(run, tables, features.shards)
-    campaign = draw_up_campaign(run, tables, plan, features, model)
-    return [summarise_scores(campaign), plan, *features.places, campaign]
+    planned = planning.plan_scoring(
+        _cover(tables), tables, run.job.for_learning(), run.as_of, model.plan
+    )
+    features, places = build_features(run, tables, planned)
+    model = match_training_rows(run, tables, features, model)
+    scores = _score(run, tables, planned, features, model)
+    parts = [scoring.summarise_scores(scores), model, planned, *places]
+    return Results(parts, scores, as_of=planned.plan.periods.as_of)
 
 
-def rematch(run: Run[OutboundJob], tables: Tables, results: list[Stored]) -> Stored:
-    """Set the model in use against a new one, on rows that neither was trained on."""
-    job = run.job.for_learning()
-    features = build_features(run, tables, outcomes.plan_rematch(run.model, results, tables, job))
-    return outcomes.replay_champion(run.model, features.shards, results, tables, job)
+def find_outcomes(run: Run[OutboundJob], tables: Tables, past: PastScores) -> Outcomes:
+    known = tables.only("people", "labels")
+    return outcomes.join_outcomes(past, _cover(known), known, run.job.for_learning(), run.day)
 
 
-def hindsight(run: Run[OutboundJob], tables: Tables, past: Stored) -> Stored:
-    """Set a past run's scores against the outcomes."""
-    known, job = tables.only("people", "labels"), run.job.for_learning()
-    return outcomes.judge_past_scores(past, survey_people(known), known, job, run.day)
+def find_losses(
+    champion: Contender[OutboundJob, OutboundModel], new: Contender[OutboundJob, OutboundModel]
+) -> Outcomes:
+    job = champion.run.job.for_learning()
+    planned = planning.plan_retrain_test(champion.model.plan, new.model.plan, champion.tables, job)
+    features, _ = build_features(champion.run, champion.tables, planned)
+    return outcomes.compare_losses(features, champion.model, new.model)
+
+
+def build_features(
+    run: Run[OutboundJob], tables: Tables, planned: planning.Planned
+) -> tuple[list[Features], list[Result]]:
+    """Find the stays before each cut-off, and describe each person there. Also give the places."""
+    job, places, stays = run.job, None, {}
+    if "signalling" in tables:
+        tracks = pack_signalling(tables, job, job.stay_rules())
+        places = tracks.places
+        for eve in planned.plan.periods.eves:
+            stays[str(eve)] = clean_tracks(tracks, job.stay_rules(), job.method, eve)
+    shared = planned, places, stays, job.horizon, day_for_ages(tables, run.day)
+    return each(describe_people, tables.shards(*ABOUT_PEOPLE), *shared), [places] if places else []
+
+
+def _cover(tables: Tables) -> list[Coverage]:
+    return each(measure_coverage, tables.shards(*ABOUT_PEOPLE))
+
+
+def _score(
+    run: Run[OutboundJob],
+    tables: Tables,
+    planned: planning.Planned,
+    features: list[Features],
+    model: OutboundModel,
+) -> scoring.Campaign:
+    scored, job = each(scoring.score_people, features, model), run.job
+    kept = tables.only("people"), run.list_revealed_columns(tables)
+    return scoring.list_campaign(scored, features, model, job.output, job.threshold, *kept)
+
+
+OUTBOUND = FlowDefinition(
+    OutboundJob, OutboundModel, train, predict, find_outcomes, outcomes.judge_campaign, find_losses
+)
+outbound, score = OUTBOUND.training_flow, OUTBOUND.scoring_flow

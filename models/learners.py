@@ -168,7 +168,8 @@ class AdaBoost(BaseEstimator):
             stumps.append((column, threshold, *np.where([low, high], alpha, -alpha)))
             if not 1e-10 < error < 0.5:
                 break
-            weights *= np.where(is_wrong, np.exp(alpha), 1)
+            # Stumps often tie, so another rounding here would give another model.
+            weights *= np.where(is_wrong, 1 + np.expm1(alpha), 1)
             weights /= weights.sum()
         self.stumps_ = np.array(stumps)
         return self

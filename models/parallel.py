@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
 from wayfolk.cores import available_cores, holding_core
 
@@ -53,6 +53,14 @@ def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
             pool.shutdown(cancel_futures=True)
 
 
+def off_the_cluster() -> parallel_config:
+    """Keep a library's own joblib calls, such as a forest's, in this thread.
+
+    On a cluster they would hold this worker's core while they wait for work that needs it.
+    """
+    return parallel_config("threading", n_jobs=1)
+
+
 def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> list[Result]:
     if len(calls) == 1:
         return [work(*calls[0])]
@@ -61,5 +69,5 @@ def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> li
 
 
 def _on_a_core(work: Callable[..., Result], *call: Any) -> Result:
-    with holding_core():
+    with holding_core(), off_the_cluster():
         return work(*call)

@@ -9,10 +9,10 @@ from scipy.special import chdtri
 from wayfolk.frames import list_commonest
 from wayfolk.schemas import ID_COLUMNS
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.tasks.node import stored
+from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks
-from wayfolk.tasks.results import Results
+from wayfolk.tasks.results import Notes, Result, Scores
+from wayfolk.tasks.runs import Version
 
 BINS = 10
 MAX_CATEGORIES = 50
@@ -23,26 +23,26 @@ SHOWN = 15
 Profile = dict[str, Any]  # `edges` or `categories`, and `counts` with the empty cells last
 
 
-def profile_inputs(results: Results) -> dict[str, Profile]:
-    """How each watched input is spread, for a model version to keep."""
+def profile_inputs(scores: Scores | None) -> dict[str, Profile]:
+    """How each main input is spread, for a model version to keep."""
     profiles = {}
-    for name, values in _read_watched(results).items():
+    for name, values in _read_main_inputs(scores).items():
         bins = _choose_bins(values)
         profiles[name] = bins | {"counts": _count(values, bins).tolist()}
     return profiles
 
 
-@stored
-def measure_drift(results: Results, model: Stored) -> Parts:
-    """Set each watched input against training, by the population stability index."""
-    profiles = model.value("watched") if model.has("watched") else {}
+@cached_task(version=1)
+def measure_drift(scores: Scores | None, version: Version) -> Result:
+    """Set each main input against training, by the population stability index."""
+    profiles = version.profiles
     drift = {
         name: _compare(np.array(profiles[name]["counts"]), _count(values, profiles[name]))
-        for name, values in _read_watched(results).items()
+        for name, values in _read_main_inputs(scores).items()
         if name in profiles and len(values) >= MIN_GROUP
     }
     if not drift:
-        return {"metrics": {"drift": {}}}
+        return Result(notes=Notes(metrics={"drift": {}}))
     drift = dict(sorted(drift.items(), key=lambda item: (-item[1]["psi"], item[0])))
     drifted = [name for name, one in drift.items() if one["has_drifted"]]
     rows = [
@@ -50,26 +50,23 @@ def measure_drift(results: Results, model: Stored) -> Parts:
         for name, one in list(drift.items())[:SHOWN]
     ]
     text = (
-        f"{len(drifted) or 'None'} of the {len(drift)} inputs that are watched drifted. The index "
+        f"{len(drifted) or 'None'} of the {len(drift)} main inputs drifted. The index "
         f"is 0 when an input is spread as in training. Over {DRIFTED} it has drifted, unless there "
         "are so few people that chance could do that."
     )
+    more = f" and {len(drifted) - 5} more" if drifted[5:] else ""
     alert = (
-        f"The data has drifted from training in: {', '.join(drifted[:5])}"
-        + f" and {len(drifted) - 5} more" * (len(drifted) > 5)
-        + ". Check the export; if it is right, train again."
+        f"The data has drifted from training in: {', '.join(drifted[:5])}{more}. "
+        "Check the export; if it is right, train again."
     )
-    return {
-        "metrics": {"drift": drift},
-        "alerts": [alert] if drifted else [],
-        "sections": [blocks.section("Drift against training", text, blocks.table(rows))],
-    }
+    section = blocks.section("Drift against training", text, blocks.table(rows))
+    notes = Notes(alerts=[alert] if drifted else [], sections=[section], metrics={"drift": drift})
+    return Result(notes=notes)
 
 
-def _read_watched(results: Results) -> dict[str, pl.Series]:
-    holder = results.holder("watched")
-    watched = holder.frame("watched") if holder else pl.DataFrame()
-    return {values.name: values for values in watched.drop(ID_COLUMNS, strict=False)}
+def _read_main_inputs(scores: Scores | None) -> dict[str, pl.Series]:
+    rows = scores.main_inputs if scores else None
+    return {} if rows is None else rows.drop(ID_COLUMNS, strict=False).collect().to_dict()
 
 
 def _choose_bins(values: pl.Series) -> Profile:

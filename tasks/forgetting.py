@@ -1,5 +1,6 @@
 """Erasing people from the workspace, and keeping them out of later runs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -8,23 +9,79 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import ID_LIST
-from wayfolk.storage.checksums import is_intact, seal
-from wayfolk.storage.erasure import Eraser
+from wayfolk.storage.artifacts import list_stored
 from wayfolk.storage.history import PastRun, list_runs
-from wayfolk.storage.ledger import Spelling, open_ledger
-from wayfolk.storage.locking import alone
 from wayfolk.storage.masking import mask_ids
-from wayfolk.storage.retention import delete, list_leftovers
-from wayfolk.storage.stored import list_stored
+from wayfolk.storage.retention import Spelling, delete, list_leftovers, open_ledger
+from wayfolk.storage.tally import RAGGED
 from wayfolk.storage.versions import Versions, model_names
-from wayfolk.storage.workspace import FORMAT, forgotten_file, workspace
-from wayfolk.storage.writing import replacing
+from wayfolk.storage.workspace import FORMAT, alone, forgotten_file, workspace
+from wayfolk.storage.writing import is_intact, replacing, seal
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import ERASED, read_erased
 from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.ingest.header import MissingColumnError
 from wayfolk.tasks.ingest.plan import Request, plan_file
+
+
+class Eraser:
+    """Erases pseudonyms from any column of Parquet and CSV files. `found` holds those it met."""
+
+    def __init__(self, pseudonyms: pl.Series) -> None:
+        self.pseudonyms = pseudonyms.unique()
+        self.found = pseudonyms.clear()
+
+    def find(self, files: Iterable[Path]) -> list[Path]:
+        """The files that hold any of the pseudonyms."""
+        return [file for file in files if self._search(file)]
+
+    def erase(self, files: Iterable[Path]) -> bool:
+        """Write the files again without the rows that name them, and say whether any did."""
+        holding = self.find(files)
+        for file in holding:
+            rows = _scan(file)
+            rows = rows.remove(pl.any_horizontal(map(self._is_listed, _list_text_columns(rows))))
+            with replacing(file) as partial:
+                if file.suffix == ".csv":
+                    rows.sink_csv(partial)
+                else:
+                    rows.sink_parquet(partial, compression="lz4")
+        return bool(holding)
+
+    def _search(self, file: Path) -> bool:
+        try:
+            rows = _scan(file)
+            hits = pl.collect_all(
+                rows.filter(self._is_listed(name)).select(_text(name).unique())
+                for name in _list_text_columns(rows)
+            )
+        except pl.exceptions.PolarsError:
+            raise InputError(
+                f"{file} is damaged, so it cannot be cleared. Delete or restore it, and run "
+                "`wayfolk forget` again."
+            ) from None
+        self.found = pl.concat([self.found, *(hit.to_series() for hit in hits)]).unique()
+        return any(map(len, hits))
+
+    def _is_listed(self, name: str) -> pl.Expr:
+        return _text(name).is_in(self.pseudonyms.implode()).fill_null(False)
+
+
+def _text(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.String)
+
+
+def _scan(file: Path) -> pl.LazyFrame:
+    if file.suffix == ".csv":
+        return pl.scan_csv(file, infer_schema=False, glob=False)
+    return pl.scan_parquet(file, glob=False)
+
+
+def _list_text_columns(rows: pl.LazyFrame) -> list[str]:
+    schema = rows.collect_schema()
+    return [name for name, dtype in schema.items() if dtype in (pl.String, pl.Categorical)]
 
 
 @dataclass(frozen=True)
@@ -87,15 +144,13 @@ def _read_list(file: Path, columns: list[str]) -> Ids:
     request = Request("forget", file, source, ID_LIST)
     try:
         reader = RowReader(request, plan_file(request), Rules(case_sensitive_ids=True))
-    except InputError as error:
-        problem, _, fix = str(error).partition("\n")
-        raise InputError(f"{problem}\nName the column with --column." if fix else problem) from None
+    except MissingColumnError as error:
+        raise InputError(f"{error.problem}\nName the column with --column.") from None
     kept = [rows["person_id"] for rows in reader]
-    for rule, lines in reader.tally.lines.items():
-        if "fields" in rule:  # skipping the line would keep someone who asked to be erased
-            raise InputError(
-                f"{request.file_name}, line {lines[0]}: {rule}. Mend it; nothing was erased."
-            )
+    if lines := reader.tally.lines.get(RAGGED):  # to skip it would keep someone who must go
+        raise InputError(
+            f"{request.file_name}, line {lines[0]}: {RAGGED}. Mend it; nothing was erased."
+        )
     if not reader.tally.rows:
         raise InputError(f"{request.file_name}: it lists nobody. Give a file with one id a line.")
     shown = (

@@ -3,27 +3,50 @@
 from pathlib import Path
 
 import polars as pl
-from pydantic import TypeAdapter
+import pyarrow as pa
 
-from wayfolk.storage.ledger import open_ledger
-from wayfolk.storage.stored import Stored, store, write_parts
-from wayfolk.storage.tables import (
-    Table,
-    Tables,
-    list_row_files,
-)
-from wayfolk.tasks import quality
+from wayfolk.errors import InputError
+from wayfolk.storage.artifacts import Artifact, store
+from wayfolk.storage.retention import note_tables, open_ledger
+from wayfolk.storage.tables import ROW_GROUP, StoredFile, Table, Tables
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import refuse_merged_ids
 from wayfolk.tasks.desensitize.rows import RowReader
-from wayfolk.tasks.desensitize.writing import refuse_changed_file, stamp_file, write_rows
+from wayfolk.tasks.desensitize.spellings import Sources
+from wayfolk.tasks.ingest import quality
+from wayfolk.tasks.ingest.days import check_day_sizes, list_dated, wait_for_files
 from wayfolk.tasks.ingest.plan import Plan, Planned, Request, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
-from wayfolk.tasks.node import node
+from wayfolk.tasks.node import each, node
 from wayfolk.tasks.runs import Run
 
-_PLAN = TypeAdapter(Plan)
+PLAN_VERSION, TABLE_VERSION = 1, 1  # as a cached task's, of `ingest` and of `desensitize`
+
+
+class StoredPlan(Artifact):
+    plan: Plan
+
+
+def read_inputs(run: Run) -> tuple[Tables, Sources]:
+    """Ingest and desensitize every file of the job, the opt-outs first."""
+    rules, is_dated = Rules.of(run.job), bool(list_dated(run))
+    note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
+    if is_dated:
+        wait_for_files(run)
+    planned = each(ingest, list_files(run))
+    lists = [file for file in planned if file.request.name == "opt_out"]
+    others = [file for file in planned if file.request.name != "opt_out"]
+    opt_outs = each(desensitize, lists, rules, [])
+    files = list(
+        zip(opt_outs + each(desensitize, others, rules, opt_outs), lists + others, strict=True)
+    )
+    is_log = {part: file.request.schema.is_log for part, file in files}
+    note_tables(run.job.name, run.job.retention_days, is_log)
+    tables = gather_tables(run, sources := Sources(rules, files), opt_outs)
+    if is_dated:
+        check_day_sizes(run, tables)
+    return tables, sources
 
 
 @node
@@ -37,18 +60,18 @@ def ingest(request: Request) -> Planned:
     """Work out how to read a file. One that has not changed since is not opened."""
     if request.source.postgres:
         return Planned(request, [], plan_file(request))
-    stamp = stamp_file(request.path)
+    stamp = _stamp_file(request.path)
 
     def build(folder: Path) -> None:
-        write_parts(folder, {"plan": plan_file(request)})
-        refuse_changed_file(request, stamp)
+        StoredPlan(plan=plan_file(request)).write(folder)
+        _refuse_changed_file(request, stamp)
 
-    stored = store("derived", "plan", [request, stamp], build)
-    return Planned(request, stamp, _PLAN.validate_python(stored.value("plan")))
+    stored = store(StoredPlan, "derived/plan", [PLAN_VERSION, request, stamp], build)
+    return Planned(request, stamp, stored.plan)
 
 
 @node
-def desensitize(planned: Planned, rules: Rules, opt_outs: list[Stored]) -> Stored:
+def desensitize(planned: Planned, rules: Rules, opt_outs: list[StoredFile]) -> StoredFile:
     """Stream a file's rows into the workspace: valid, pseudonymised and without opt-outs."""
     request = planned.request
     opt_outs = opt_outs if request.schema.people_columns else []
@@ -56,20 +79,19 @@ def desensitize(planned: Planned, rules: Rules, opt_outs: list[Stored]) -> Store
     def build(folder: Path) -> None:
         excluded = Exclusions.read(_read_lists(opt_outs))
         try:
-            write_rows(folder, RowReader(request, planned.plan, rules, excluded))
+            _write_rows(folder, RowReader(request, planned.plan, rules, excluded))
         finally:
-            refuse_changed_file(request, planned.stamp)
+            _refuse_changed_file(request, planned.stamp)
 
-    return store("tables", request.name, [planned.plan, request.schema, rules, opt_outs], build)
+    key = [TABLE_VERSION, planned.plan, request.schema, rules, opt_outs]
+    return store(StoredFile, f"tables/{request.name}", key, build)
 
 
 @node
-def gather_tables(run: Run, planned: list[Planned], parts: list[Stored]) -> Tables:
+def gather_tables(run: Run, sources: Sources, opt_outs: list[StoredFile]) -> Tables:
     """Join each input's files into a table, and stop if an input cannot be used."""
-    reads = [
-        quality.FileRead(file.request, file.plan, part.value("facts"))
-        for file, part in zip(planned, parts, strict=True)
-    ]
+    parts = [part for part, _ in sources.files]
+    reads = [quality.FileRead(file.request, file.plan, part.tally) for part, file in sources.files]
     tables, assessed = {}, {}
     for name in dict.fromkeys(file.request.name for file in reads):
         files = [file for file in reads if file.request.name == name]
@@ -88,19 +110,37 @@ def gather_tables(run: Run, planned: list[Planned], parts: list[Stored]) -> Tabl
             )
             assessed[name]["notes"] |= quality.count_words_among_numbers(used, tables[name].others)
     refuse_merged_ids(
-        {
-            table.source: [part.scan("variants") for part in table.parts if part.has("variants")]
-            for table in tables.values()
-        }
+        {one.source: [part.variants for part in one.parts] for one in tables.values()}
     )
-    lists = [
-        part for file, part in zip(reads, parts, strict=True) if file.request.name == "opt_out"
-    ]
-    alerts = quality.check_opt_outs(reads, Exclusions.read(_read_lists(lists)).opted_out)
+    alerts = quality.check_opt_outs(reads, Exclusions.read(_read_lists(opt_outs)).opted_out)
     with open_ledger() as ledger:
         ledger.note_spelling((run.job.region, bool(run.job.case_sensitive_ids)))
     return Tables(tables, assessed, alerts)
 
 
-def _read_lists(opt_outs: list[Stored]) -> list[pl.DataFrame]:
-    return [pl.read_parquet(file, glob=False) for part in opt_outs for file in list_row_files(part)]
+def _read_lists(opt_outs: list[StoredFile]) -> list[pl.DataFrame]:
+    return [pl.read_parquet(file, glob=False) for part in opt_outs for file in part.row_files]
+
+
+def _write_rows(folder: Path, reader: RowReader) -> None:
+    for number, rows in enumerate(reader):
+        path = folder / f"rows-{number:05}.parquet"
+        rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
+    pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
+    variants = pl.concat(reader.variants).unique().lazy() if reader.variants else None
+    StoredFile(tally=reader.tally, variants=variants).write(folder)
+
+
+def _stamp_file(path: Path) -> list[int]:
+    """What changes when a file is written to or replaced."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+
+def _refuse_changed_file(request: Request, stamp: list[int]) -> None:
+    """Stop if the file is no longer the one that was planned."""
+    if stamp and (not request.path.exists() or _stamp_file(request.path) != stamp):
+        raise InputError(
+            f"{request.file_name}: the file changed while it was read. "
+            "Run again once it is complete."
+        )

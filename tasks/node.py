@@ -4,8 +4,9 @@ import functools
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from importlib import metadata
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 from prefect import Task, get_client, get_run_logger, unmapped
 from prefect.cache_policies import NO_CACHE
@@ -15,22 +16,22 @@ from prefect.utilities.annotations import quote
 
 from wayfolk.cores import available_cores, holding_core
 from wayfolk.errors import PassingError, WayfolkError
+from wayfolk.storage.artifacts import AnyArtifact, store
 from wayfolk.storage.interruption import stop_if_interrupted
-from wayfolk.storage.stored import Parts, Stored, store, write_parts
 from wayfolk.tasks.scrubbing import scrubbed
 
 TASKS_A_CORE = 6
 
 Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+Value = TypeVar("Value")
 
 
-def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
+def node(work: Callable[Arguments, Value]) -> Task[Arguments, Value]:
     """A Prefect task that leaves no argument, result or library's error text with Prefect."""
     name = work.__name__.replace("_", " ")
 
     @functools.wraps(work)
-    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
         with scrubbed(name), holding_core():
             logging.getLogger("wayfolk.progress").info(name)
             stop_if_interrupted()
@@ -42,20 +43,41 @@ def node(work: Callable[Arguments, Result]) -> Task[Arguments, Result]:
     return task
 
 
-def stored(work: Callable[Arguments, Parts]) -> Task[Arguments, Stored]:
-    """A node whose parts are kept in the workspace. With the same arguments it is not run again."""
+def cached_task(
+    version: int, libraries: Sequence[str] = ()
+) -> Callable[[Callable[Arguments, AnyArtifact]], Task[Arguments, AnyArtifact]]:
+    """A node whose result is kept in the workspace, and not made again.
 
-    @functools.wraps(work)
-    def cached(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Stored:
-        inputs = [work.__module__, inspect.signature(work).bind(*args, **kwargs).arguments]
-        return store(
-            "derived", work.__name__, inputs, lambda into: write_parts(into, work(*args, **kwargs))
-        )
+    The key is the arguments, the `version`, and the releases of the `libraries` that shape the
+    result. Raise the version whenever the same arguments would give another result.
+    """
 
-    return node(cached)
+    def decorate(work: Callable[Arguments, AnyArtifact]) -> Task[Arguments, AnyArtifact]:
+        @functools.wraps(work)
+        def cached(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyArtifact:
+            arguments = inspect.signature(work).bind(*args, **kwargs).arguments
+            key = [version, work.__module__, list(map(find_release, libraries)), arguments]
+            kind, name = get_type_hints(work)["return"], f"derived/{work.__name__}"
+            return store(kind, name, key, lambda folder: work(*args, **kwargs).write(folder))
+
+        return node(cached)
+
+    return decorate
 
 
-def each(task: Task[..., Result], items: Iterable[Any], *shared: Any) -> list[Result]:
+def compute(
+    task: Task[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Value:
+    """Run a node's function in memory, with no server, workspace or cache."""
+    return inspect.unwrap(task.fn)(*args, **kwargs)
+
+
+@functools.cache
+def find_release(library: str) -> str:
+    return metadata.version(library)
+
+
+def each(task: Task[..., Value], items: Iterable[Any], *shared: Any) -> list[Value]:
     """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all.
 
     On threads, many items are dealt into a few task runs, since Prefect is slow over each run.
@@ -92,7 +114,7 @@ def stop_if_cancelled() -> None:
     stop_if_interrupted()
 
 
-def _as_task(work: Callable[Arguments, Result], name: str) -> Task[Arguments, Result]:
+def _as_task(work: Callable[Arguments, Value], name: str) -> Task[Arguments, Value]:
     return Task(
         work,
         name=name,
@@ -104,7 +126,7 @@ def _as_task(work: Callable[Arguments, Result], name: str) -> Task[Arguments, Re
     )
 
 
-def _run_in_turn(items: Any, work: Callable[..., Result], *shared: Any) -> list[Result]:
+def _run_in_turn(items: Any, work: Callable[..., Value], *shared: Any) -> list[Value]:
     return [work(item, *shared) for item in items]
 
 

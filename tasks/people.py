@@ -58,3 +58,16 @@ def read_labels(labels: pl.Series, source: str, positive: str | None = None) -> 
         f"{source}: the label {problem}. It holds: {held}.\n"
         'Name the positive label at the top of the job file:  positive = "..."'
     )
+
+
+def settle_labels(rows: pl.DataFrame, source: str, positive: str | None) -> pl.DataFrame:
+    """Read `_label` as true or false, and refuse a person who has both at one time."""
+    rows = rows.with_columns(_label=read_labels(rows["_label"], source, positive))
+    outcomes = rows.drop_nulls("_label").group_by("person_id", "_time").agg(pl.n_unique("_label"))
+    if torn := outcomes.filter(pl.col("_label") > 1)["person_id"].n_unique():
+        raise InputError(
+            f"{source}: {torn:,} {'person has' if torn == 1 else 'people have'} two different "
+            "labels. Keep one row for each person, or map `time` if the rows are from different "
+            "dates."
+        )
+    return rows

@@ -1,71 +1,63 @@
 """Whether a new model version goes into use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from wayfolk.errors import InputError
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
-from wayfolk.tasks.node import announce, stop_if_cancelled, stored
-from wayfolk.tasks.results import Results
-from wayfolk.tasks.runs import AnyJob, Run, with_model
+from wayfolk.tasks.backtest import Outcomes
+from wayfolk.tasks.node import announce, cached_task, stop_if_cancelled
+from wayfolk.tasks.results import Model, Notes, Result
 
-Rematch = Callable[[Run[AnyJob], Tables, list[Stored]], Stored]
-
-
-def list_losses(champion: Any = (), challenger: Any = ()) -> Parts:
-    """What a rematch gives: each row's loss under the model in use, and under the new one."""
-    losses = {"champion": champion, "challenger": challenger}
-    return {"losses": pl.DataFrame(losses, dict.fromkeys(losses, pl.Float64))}
+_LOSSES = "champion", "challenger"
 
 
-def hold_rematch(
-    run: Run[AnyJob], tables: Tables, results: list[Stored], rematch: Rematch[AnyJob]
-) -> list[Stored]:
-    """Test the new model against the one in use. The verdict joins the results."""
-    champion = Versions(run.job.name).promoted()
-    if not (champion and Results(results).files("model")):
-        return results
-    try:
-        played: Stored | str = rematch(with_model(run, champion), tables, results)
-    except InputError as error:  # such as columns that the model in use needs and that are gone
-        played = str(error)
-    return [*results, judge_rematch(played, champion, run.job.schedule.min_test_rows)]
+class RetrainTest(Result):
+    against: str  # the version in use
+    is_won: bool
 
 
-@stored
-def judge_rematch(played: Stored | str, champion: str, min_rows: int) -> Parts:
-    """The new model wins if its mean loss is no higher, on enough rows that are new to both."""
+@cached_task(version=1)
+def judge_retrain(
+    losses: Outcomes | str, champion: str, leaks: list[str], min_rows: int
+) -> RetrainTest:
+    """The new model wins if its mean loss is no higher, on enough rows that are new to both.
+
+    `losses` is the reason where the model in use could not be tested.
+    """
     verdict: dict[str, Any] = {"against": champion, "rows": 0, "takes_over": False}
-    if isinstance(played, str):
-        outcome = f"waits: {champion} could not be tested on these inputs. {played}"
-    elif len(losses := _read_losses(played)) < min_rows:
-        verdict["rows"] = len(losses)
+    if leaks:
+        outcome = f"waits: '{leaks[0]}' is likely a leak."
+    elif isinstance(losses, str):
+        outcome = f"waits: {champion} could not be tested on these inputs. {losses}"
+    elif len(rows := _read_losses(losses)) < min_rows:
+        verdict["rows"] = len(rows)
         outcome = (
-            f"waits: {len(losses):,} labelled rows are new to {champion}, "
+            f"waits: {len(rows):,} labelled rows are new to {champion}, "
             f"and the test needs {min_rows:,}."
         )
     else:
-        old, new = losses.mean().row(0)
-        verdict |= {"rows": len(losses), "loss": new, "loss_in_use": old, "takes_over": new <= old}
+        old, new = rows.mean().row(0)
+        verdict |= {"rows": len(rows), "loss": new, "loss_in_use": old, "takes_over": new <= old}
         outcome = (
             f"{'takes over' if new <= old else 'waits'}: its loss is {new:.4f} against "
-            f"{champion}'s {old:.4f}, on {len(losses):,} rows that {champion} never trained on."
+            f"{champion}'s {old:.4f}, on {len(rows):,} rows that {champion} never trained on."
         )
     verdict["verdict"] = f"The retrained model {outcome}"
-    return {"metrics": {"retrain_test": verdict}, "headline": verdict["verdict"]}
+    findings = [] if isinstance(losses, str) else losses.notes.findings
+    notes = Notes(verdict["verdict"], findings=findings, metrics={"retrain_test": verdict})
+    return RetrainTest(against=champion, is_won=verdict["takes_over"], notes=notes)
 
 
-def will_take_over(name: str, promote: bool, results: Results) -> bool:
-    """A new version goes into use if it is the first, was asked for or won its test."""
-    in_use, test = Versions(name).promoted(), results.merged("metrics").get("retrain_test", {})
+def will_take_over(name: str, model: Model, promote: bool, test: RetrainTest | None) -> bool:
+    """A new version goes into use if asked to; or, without a leak, as the first or as a winner."""
+    in_use = Versions(name).promoted()
     # A win counts only against the model that is still in use.
-    return promote or in_use is None or bool(test.get("takes_over") and test["against"] == in_use)
+    has_won = test is not None and test.is_won and test.against == in_use
+    return promote or (not model.leaks and (in_use is None or has_won))
 
 
 @contextmanager
@@ -92,15 +84,16 @@ def announce_waiting(name: str) -> None:
     versions = Versions(name)
     if waiting := versions.waiting():
         announce(
-            f"Model {name} {waiting} is waiting; scoring uses {versions.promoted()}. "
-            f"To switch: wayfolk models promote {name} {waiting}"
+            f"Model {name} {waiting} is waiting; scoring uses {versions.promoted() or 'none'}. "
+            f"To put it to use: wayfolk models promote {name} {waiting}"
         )
 
 
-def _read_losses(played: Stored) -> pl.DataFrame:
-    """A row that one model cannot score at all counts against it."""
-    losses = played.frame("losses")
-    if losses.is_empty():
-        return losses
-    losses = losses.select(pl.col("champion", "challenger").cast(pl.Float64).fill_nan(None))
-    return losses.filter(pl.any_horizontal(pl.all().is_not_null())).fill_null(float("inf"))
+def _read_losses(outcomes: Outcomes) -> pl.DataFrame:
+    """A person's targets make one row. A row that one model cannot score counts against it."""
+    rows = outcomes.rows.with_columns(pl.col(_LOSSES).cast(pl.Float64).fill_nan(None))
+    rows = rows.filter(pl.any_horizontal(pl.col(_LOSSES).is_not_null()))
+    losses = pl.col(_LOSSES).fill_null(float("inf"))
+    if "target" in rows:
+        return rows.group_by("person_id").agg(losses.mean()).sort("person_id").select(_LOSSES)
+    return rows.select(losses)

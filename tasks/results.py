@@ -1,53 +1,85 @@
-"""What a flow's tasks hand over for publishing. It lies in their stored parts, by name.
+"""What a flow's tasks hand over for publishing."""
 
-headline   a sentence or two: how good the model is, and against what
-figures    the large numbers under it
-alerts     what must be read first, such as a likely leak
-findings   what else was wrong with the data, or was skipped
-sections   the body of the report
-metrics    for metrics.json
-quality    for quality.json
-rejected   by input and rule, the rows that turned out bad after they were read
-as_of      the date that the scores are about, where the data decides it
-scores     a row for each person, or several
-watched    the model's main inputs, a row for each person, by which drift is told
-model/*    the model; it holds no person's id or track
-people/*   tables about people that are kept beside the model
-out/*      further output, named as the user gets it, such as out/stays.parquet
-"""
-
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from wayfolk.storage.stored import Stored
+import polars as pl
+
+from wayfolk.storage.artifacts import Artifact, Named
+from wayfolk.tasks.report.blocks import Block, Section
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a task has to say. The notes of several add up, in the report's order.
+
+    >>> (Notes("Trained.", metrics={"auc": 0.7}) + Notes("It takes over.")).headline
+    'Trained. It takes over.'
+    """
+
+    headline: str = ""  # a sentence or two: how good the model is, and against what
+    figures: list[Block] = field(default_factory=list)  # the large numbers under it
+    alerts: list[str] = field(default_factory=list)  # what must be read first, such as a leak
+    findings: list[str] = field(default_factory=list)  # what else was wrong, or was skipped
+    sections: list[Section] = field(default_factory=list)  # the body of the report
+    metrics: dict[str, Any] = field(default_factory=dict)  # for metrics.json
+    quality: dict[str, Any] = field(default_factory=dict)  # for quality.json
+    # By input and rule, the rows that turned out bad after they were read.
+    rejected: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    @classmethod
+    def of_leaks(cls, leaks: list[str]) -> "Notes":
+        """What every run that scores with such a model opens with."""
+        return cls(alerts=[f"The model has a likely leak: '{name}'." for name in leaks])
+
+    def __add__(self, other: "Notes") -> "Notes":
+        pairs = [(getattr(self, one.name), getattr(other, one.name)) for one in fields(self)[1:]]
+        joined = [ours | more if isinstance(ours, dict) else ours + more for ours, more in pairs]
+        return Notes(f"{self.headline} {other.headline}".strip(), *joined)
+
+
+class Result(Artifact):
+    """What a task returns. A field that is `Named` as `out/stays.parquet` goes to the user."""
+
+    notes: Notes = Notes()
+
+
+class Scores(Result):
+    rows: pl.LazyFrame  # as the user gets them
+    everyone: pl.LazyFrame | None = None  # for a backtest: no top cut off, and `_fingerprint`
+    main_inputs: pl.LazyFrame | None = None  # a row for each person, by which drift is told
+
+
+class Model(Result):
+    """What a model version holds. Whatever is about people is `Named` as `people/...`.
+
+    `learnt` has a row for each outcome that the model was given: the columns that say whose it is,
+    `_label` as text, the last `_time` that it tells of, and the `_fingerprint` of the features if
+    they are so rich that an equal row must be a copy. The last three may be null.
+    """
+
+    learnt: Annotated[pl.LazyFrame, Named("people/learnt")]
+    leaks: list[str] = []  # columns that nearly give the label
 
 
 @dataclass(frozen=True)
 class Results:
-    """The stored results of several tasks, read as one. Lists and dicts are joined in order."""
+    """All that a run made. The notes of `scores` and `model` come last unless they are listed."""
 
-    stored: list[Stored]
+    parts: list[Result]
+    scores: Scores | None = None
+    model: Model | None = None
+    as_of: date | None = None  # where the data decides the date
 
-    def holder(self, name: str) -> Stored | None:
-        """The last result that has this part."""
-        return next((one for one in reversed(self.stored) if one.has(name)), None)
+    @property
+    def notes(self) -> Notes:
+        return sum((part.notes for part in self._all()), Notes())
 
-    def owner(self, name: str) -> Stored:
-        """The last result that has this part, which must be there."""
-        return next(one for one in reversed(self.stored) if one.has(name))
+    def list_output_files(self) -> list[Path]:
+        return [file for part in self._all() for file in sorted(part.folder.glob("out/*"))]
 
-    def listed(self, name: str) -> list[Any]:
-        return [item for value in self._values(name) for item in value]
-
-    def merged(self, name: str) -> dict[str, Any]:
-        return {key: item for value in self._values(name) for key, item in value.items()}
-
-    def text(self, name: str) -> str:
-        return " ".join(self._values(name))
-
-    def files(self, folder: str) -> list[Path]:
-        return [file for one in self.stored for file in sorted((one.folder / folder).glob("*"))]
-
-    def _values(self, name: str) -> list[Any]:
-        return [one.value(name) for one in self.stored if one.has(name)]
+    def _all(self) -> Iterable[Result]:
+        return dict.fromkeys(filter(None, [*self.parts, self.model, self.scores]))

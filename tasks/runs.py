@@ -4,21 +4,42 @@ import os
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.storage.stored import Stored
-from wayfolk.storage.tables import Tables
+from wayfolk.storage.artifacts import Named
+from wayfolk.storage.tables import Spellings, Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
 from wayfolk.tasks.ingest.requests import TrainedOn
 from wayfolk.tasks.people import spell_positive
+from wayfolk.tasks.results import Result
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 AnyJob_co = TypeVar("AnyJob_co", bound=Job, covariant=True)
 Kind = Literal["run", "score", "evaluate"]
+
+
+class Version(Result, Spellings):
+    """What a model version's folder holds besides the fields of its flow's `Model`."""
+
+    record: Annotated[dict[str, Any], Named("version")]
+    profiles: dict[str, dict[str, Any]] = {}  # how its main inputs were spread in training
+
+    @classmethod
+    def find(cls, name: str, version: str | None) -> Self:
+        versions = Versions(name)
+        return cls.open(versions.verify(versions.find(version)))
+
+    @property
+    def name(self) -> str:
+        return self.record["version"]
+
+    @property
+    def as_of(self) -> date:
+        return date.fromisoformat(self.record["as_of"])
 
 
 @dataclass(frozen=True)
@@ -29,7 +50,7 @@ class Run(Generic[AnyJob_co]):
     as_of: date | None = None  # None: whatever the inputs hold
     out: Path | None = field(default=None, compare=False)  # it may hold `{date}`
     reveal: bool = field(default=False, compare=False)
-    version: Stored | None = None  # the model version that scores; None in training
+    version: Version | None = None  # the model version that scores; None in training
     due: datetime | None = field(default=None, compare=False)  # when a schedule started it
     kind: Kind = field(default="run", compare=False)
     is_trial: bool = field(default=False, compare=False)
@@ -42,16 +63,14 @@ class Run(Generic[AnyJob_co]):
         return self.as_of or default_day(self.job)
 
     @property
-    def model(self) -> Stored:
-        """The model version that this run scores with."""
-        if self.version is None:
-            raise ValueError("a training run has no model yet")
-        return self.version
+    def label_day(self) -> date | None:
+        """The date of labels that have none of their own, if the user gave the run one."""
+        return self.day if self.as_of or self.job.is_dated else None
 
     @property
     def trained_on(self) -> TrainedOn | None:
         """When scoring, how training read the inputs."""
-        record = self.version and self.version.value("version")
+        record = self.version and self.version.record
         return TrainedOn(record["columns"], rounds_numbers=record["format"] > 1) if record else None
 
     def list_revealed_columns(self, tables: Tables) -> list[str]:
@@ -65,8 +84,7 @@ class Run(Generic[AnyJob_co]):
 def default_day(job: Job) -> date:
     """Today where the job is; with `{date}` in an input, `lag_days` earlier."""
     today = datetime.now(ZoneInfo(job.timezone) if job.timezone else None).date()
-    is_dated = any(source.is_dated for source in job.inputs.given().values())
-    return today - timedelta(days=job.schedule.lag_days * is_dated)
+    return today - timedelta(days=job.schedule.lag_days if job.is_dated else 0)
 
 
 def scheduled_day(job: Job, due: datetime) -> date:
@@ -114,10 +132,9 @@ def check_out(out: Path | None, reveal: bool) -> None:
 
 def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
     """The run as it scores with a stored version, whose own settings shape the features."""
-    versions = Versions(run.job.name)
-    version = versions.find(version)
-    record, stored = versions.record(version), Stored(versions.verify(version))
-    _refuse_other_outcome(run, version, type(run.job).model_validate(record["job"]))
+    stored = Version.find(run.job.name, version)
+    record = Versions(run.job.name).record(stored.name)
+    _refuse_other_outcome(run, stored.name, type(run.job).model_validate(record["job"]))
     reading = run.job.for_scoring() if run.kind == "score" else run.job
     given = reading.model_dump(include=set(run.job.scoring_keys))
     if run.job.case_sensitive_ids is not None:

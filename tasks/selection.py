@@ -1,57 +1,107 @@
-"""The node that ranks features by mRMR, decides how many to keep, and looks for leaks."""
+"""The node that ranks features by mRMR and decides how many to keep, and the test for leaks."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.models.encoding import FrameEncoder
 from wayfolk.models.folds import assign_folds, fold_rows
-from wayfolk.models.mrmr import bin_columns, rank_features
+from wayfolk.models.mrmr import Criterion, bin_columns, rank_features
 from wayfolk.models.selection import choose_count, measure_alone, measure_counts
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.tasks.node import stored
-from wayfolk.tasks.propensity.split import TRAINING, Examples
+from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.results import Notes, Result
+from wayfolk.tasks.splitting import TRAINING, Examples, Split
 
-PAPER_FEATURES = 15
 RANKED = 50
 CURVE_ROWS = 9000
 LEAK_AUC = 0.95
 
 
-@stored
-def select_features(split: Stored, job: OutboundJob) -> Parts:
-    """The `ranking` and `curve` for the report, and the number to `keep`; null keeps all.
+@dataclass(frozen=True)
+class Pick:
+    name: str
+    score: float
+    auc: float  # of this feature alone
 
-    Only that number goes to the model, whose folds each pick their own features.
+
+class Selection(Result):
+    keep: int  # only this number goes to the model, whose folds each pick their own features
+    ranking: list[Pick]
+    curve: dict[int, float]  # a small model's AUC, by the number of features
+    leaks: list[str]
+
+
+@cached_task(version=1, libraries=["lightgbm"])
+def select_features(
+    split: Split,
+    count: int | None = None,
+    criterion: Criterion = "quotient",
+    seed: int = 0,
+    supplied: list[str] | None = None,
+) -> Selection:
+    """Keep `count` features, or else as many as cross-validation finds best.
+
+    Only a column that the user `supplied` can be a leak. By default that is every one.
+
+    >>> from wayfolk.tasks.node import compute
+    >>> from wayfolk.tasks.splitting import Features, SplitSettings, split_people
+    >>> k = pl.int_range(200)
+    >>> rows = pl.select(person_id=k, noise=k % 7, left=k // 100, _label=k // 100).lazy()
+    >>> split = compute(split_people, [Features(rows=rows)], SplitSettings())
+    >>> compute(select_features, split).leaks
+    ['left']
     """
-    training = Examples.read(split, TRAINING)
+    training = split.examples(TRAINING)
     names, encoder = training.features.columns, FrameEncoder().fit(training.features)
     codes = bin_columns(encoder.transform(training.features), encoder.category_positions_)
-    order, scores = rank_features(codes, training.labels, RANKED, job.criterion)
+    order, scores = rank_features(codes, training.labels, RANKED, criterion)
 
-    sample = training.sample(CURVE_ROWS, job.seed)
-    matrix, labels = encoder.transform(sample.features), sample.labels
-    splits = fold_rows(assign_folds(labels, 3, job.seed, sample.groups))
-    alone = measure_alone(bin_columns(matrix, encoder.category_positions_, 30), labels, splits)
-    curve = measure_counts(matrix, encoder.category_positions_, labels, splits, job.criterion)
-    usual = PAPER_FEATURES if job.method == "paper" else choose_count(curve)
-    keep = min(job.features or usual, len(names))
-    leaks = {names[k]: alone[k] for k in np.argsort(-alone) if alone[k] >= LEAK_AUC}
-    return {
-        "keep": keep,
-        "ranking": [
-            {"name": names[k], "score": score, "auc": alone[k]}
-            for k, score in zip(order, scores, strict=True)
-        ],
-        "curve": [{"Features": count, "AUC": trial.auc} for count, trial in curve.items()],
-        "alerts": [
-            f"Likely leak: '{name}' alone nearly gives the label (AUC {auc:.3f}). If it is known "
-            "only after the outcome, list it under `ignore`; until then the figures here are too "
-            "good."
-            for name, auc in leaks.items()
-        ],
-        "metrics": {
-            "leaks": list(leaks),
-            "features_kept": keep,
-            "mrmr_order": [names[k] for k in order],
-        },
-    }
+    sample = training.sample(CURVE_ROWS, seed)
+    splits = fold_rows(assign_folds(sample.labels, 3, seed, sample.groups))
+    matrix, alone = encoder.transform(sample.features), measure_each_column(sample, seed)
+    curve = measure_counts(matrix, encoder.category_positions_, sample.labels, splits, criterion)
+    keep = min(count or choose_count(curve), len(names))
+    leaks = find_leaks(
+        {name: alone[name] for name in names if supplied is None or name in supplied}
+    )
+    ranking = [
+        Pick(names[k], score, alone[names[k]]) for k, score in zip(order, scores, strict=True)
+    ]
+    notes = Notes(metrics={"features_kept": keep, "mrmr_order": [pick.name for pick in ranking]})
+    return Selection(
+        keep=keep,
+        ranking=ranking,
+        curve={size: trial.auc for size, trial in curve.items()},
+        leaks=list(leaks),
+        notes=describe_leaks(leaks) + notes,
+    )
+
+
+def measure_each_column(examples: Examples, seed: int = 0) -> dict[str, float]:
+    """Each column's cross-validated AUC by itself; with several classes, its mean over them."""
+    if not examples.features.width:
+        return {}
+    encoder, labels = FrameEncoder().fit(examples.features), examples.labels
+    codes = bin_columns(encoder.transform(examples.features), encoder.category_positions_, 30)
+    splits, classes = fold_rows(assign_folds(labels, 3, seed, examples.groups)), np.unique(labels)
+    aucs = [
+        measure_alone(codes, (labels == one).astype(np.int64), splits)
+        for one in (classes if len(classes) > 2 else classes[-1:])
+    ]
+    return dict(zip(examples.features.columns, np.mean(aucs, axis=0).tolist(), strict=True))
+
+
+def find_leaks(aucs: dict[str, float]) -> dict[str, float]:
+    """The columns that alone nearly give the label, the worst first."""
+    ranked = sorted(aucs, key=lambda name: -aucs[name])
+    return {name: aucs[name] for name in ranked if aucs[name] >= LEAK_AUC}
+
+
+def describe_leaks(leaks: dict[str, float]) -> Notes:
+    alerts = [
+        f"Likely leak: '{name}' alone nearly gives the label (AUC {auc:.3f}). If it is known only "
+        "after the outcome, list it under `ignore`. Until then the figures here are too good, and "
+        "the model goes into use only with --promote."
+        for name, auc in leaks.items()
+    ]
+    return Notes(alerts=alerts, metrics={"leaks": list(leaks)})

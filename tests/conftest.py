@@ -10,16 +10,18 @@ from small_examples import KEY
 from wayfolk.deployments.embedded import embedded_server
 
 os.environ["WAYFOLK_KEY"] = KEY
+if "PREFECT_API_URL" not in os.environ:
+    # Prefect reads this on import, which a folder's conftest may do before `pytest_configure`.
+    PREFECT_HOME = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ["PREFECT_HOME"] = PREFECT_HOME.name
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
 settings.load_profile("seeded")
 
 
-def pytest_configure(config):
+def pytest_configure():
     """Start one server for all workers and subprocesses, unless `PREFECT_API_URL` names one."""
     if "PREFECT_API_URL" not in os.environ:
-        config.prefect_home = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-        os.environ["PREFECT_HOME"] = config.prefect_home.name
         with embedded_server():
             pass
 

@@ -1,6 +1,5 @@
 """A toy job with a file of calls for each day, for the tests of running unattended."""
 
-import sys
 from contextlib import contextmanager
 from datetime import date, timedelta
 
@@ -10,7 +9,7 @@ import tomli_w
 import toy_flow
 
 from wayfolk import registry
-from wayfolk.flows import wiring
+from wayfolk.flows import definition
 from wayfolk.tasks.runs import open_run
 
 PEOPLE = range(60)
@@ -52,7 +51,7 @@ def count_calls(result):
 def on_schedule(due):
     """Start runs as the server's scheduler does for the time `due`."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(wiring, "open_run", lambda *given: open_run(*given[:4], due))
+        patch.setattr(definition, "open_run", lambda *given: open_run(*given[:4], due))
         yield
 
 
@@ -60,7 +59,5 @@ def on_schedule(due):
 def toy_at_the_prompt():
     """Let the command line know the toy flow."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(registry.FLOWS, "toy", "toy")
-        for package in ("jobs", "flows"):
-            patch.setitem(sys.modules, f"wayfolk.{package}.toy", toy_flow)
+        patch.setitem(registry.FLOWS, "toy", registry.Entry("toy_flow:ToyJob", "toy_flow:TOY", ""))
         yield

@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 from real_data import DATA
 
-from wayfolk.jobs.mobility import StayRules
-from wayfolk.models.next_location.sphere import to_points_km
-from wayfolk.tasks.mobility.places import name_places
-from wayfolk.tasks.mobility.stays import extract_stays, read_limits
-from wayfolk.tasks.mobility.tracks import key_cells, list_cells, pack_tracks
+from wayfolk.jobs.signalling import StayRules
+from wayfolk.models.sphere import to_points_km
+from wayfolk.tasks.features.stays.cleaning import extract_stays, read_limits
+from wayfolk.tasks.features.stays.locating import name_places
+from wayfolk.tasks.features.stays.tracks import key_cells, list_cells, pack_tracks
 
 
 def clean(*files, method="auto", longer_than_ms=None, **rules):

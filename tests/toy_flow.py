@@ -5,15 +5,17 @@ from typing import Literal
 import polars as pl
 from sklearn.linear_model import LogisticRegression
 
-from wayfolk.flows.wiring import scoring_flow, training_flow
+from wayfolk.flows.definition import FlowDefinition
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.job import Job
 from wayfolk.schemas import PERSON, TIME, Schema, optional
-from wayfolk.tasks import evaluation
-from wayfolk.tasks.node import each, stored
+from wayfolk.tasks import metrics
+from wayfolk.tasks.backtest import Outcomes, list_learnt
+from wayfolk.tasks.node import cached_task, each
 from wayfolk.tasks.people import read_labels
-from wayfolk.tasks.promotion import list_losses
 from wayfolk.tasks.report import blocks, charts
+from wayfolk.tasks.results import Model, Notes, Results, Scores
+from wayfolk.tasks.splitting import Features
 
 
 class ToyInputs(Inputs):
@@ -37,56 +39,60 @@ class ToyJob(Job):
         }
 
 
-@stored
-def count_calls(shard):
+class ToyModel(Model):
+    estimator: LogisticRegression
+
+
+@cached_task(version=1)
+def count_calls(shard) -> Features:
     counts = shard["calls"].read().group_by("person_id").len("calls")
     people = shard["people"].read().join(counts, "person_id", "left")
-    return {"features": people.with_columns(pl.col("calls").fill_null(0))}
+    return Features(rows=people.with_columns(pl.col("calls").fill_null(0)).lazy())
 
 
 def gather(shards):
-    return pl.concat([shard.frame("features") for shard in shards]).sort("person_id")
+    return pl.concat([shard.rows for shard in shards]).sort("person_id").collect()
 
 
-@stored
-def fit_model(shards, source):
+@cached_task(version=1)
+def fit_model(shards, source) -> ToyModel:
     people = gather(shards)
     truth = read_labels(people["label"], source).to_numpy()
-    model = LogisticRegression().fit(people.select("calls").to_numpy(), truth)
-    metric = evaluation.auc(truth, people["calls"].to_numpy())
-    comparison = evaluation.compare({"calls": {"AUC": metric}}, len(people))
+    estimator = LogisticRegression().fit(people.select("calls").to_numpy(), truth)
+    auc = metrics.auc(truth, people["calls"].to_numpy())
+    comparison = metrics.compare({"calls": {"AUC": auc}}, len(people))
     chart = charts.interval_chart("AUC", comparison, "AUC")
-    return {
-        "model/estimator": model,
-        "people/trained": people.select("person_id"),
-        "headline": "Trained.",
-        "metrics": {"comparison": comparison},
-        "sections": [blocks.section("Models", "", chart, blocks.comparison_table(comparison))],
-    }
+    section = blocks.section("Models", "", chart, blocks.comparison_table(comparison))
+    notes = Notes("Trained.", metrics={"comparison": comparison}, sections=[section])
+    return ToyModel(estimator=estimator, learnt=list_learnt(people, "person_id"), notes=notes)
 
 
-@stored
-def score_people(shards, model):
+@cached_task(version=1)
+def score_people(shards, model) -> Scores:
     people = gather(shards)
-    scores = model.estimator("model/estimator").predict_proba(people.select("calls").to_numpy())
-    return {"scores": people.drop("label", strict=False).with_columns(score=scores[:, 1])}
+    scores = model.estimator.predict_proba(people.select("calls").to_numpy())
+    return Scores(rows=people.drop("label", strict=False).with_columns(score=scores[:, 1]).lazy())
+
+
+@cached_task(version=1)
+def list_no_losses() -> Outcomes:
+    columns = {"person_id": pl.String, "champion": pl.Float64, "challenger": pl.Float64}
+    return Outcomes(rows=pl.DataFrame(schema=columns))
 
 
 def build_features(tables):
     return each(count_calls, tables.shards("people", "calls", shard_rows=50))
 
 
-@training_flow(ToyJob)
-def toy(run, tables):
+def train(run, tables):
     features = build_features(tables)
     model = fit_model(features, tables["people"].source)
-    return [model, score_people(features, model)]
+    return Results([], score_people(features, model), model)
 
 
-@scoring_flow(ToyJob)
-def score(run, tables):
-    return [score_people(build_features(tables), run.model)]
+def predict(run, tables, model):
+    return Results([], score_people(build_features(tables), model))
 
 
-def rematch(run, tables, results):
-    return stored(list_losses)()
+TOY = FlowDefinition(ToyJob, ToyModel, train, predict, losses=lambda old, new: list_no_losses())
+toy, score = TOY.training_flow, TOY.scoring_flow

@@ -1,6 +1,6 @@
 """What every classifier of several targets from app use has in common, and their blend."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -90,7 +90,7 @@ class TargetsClassifier(ClassifierMixin, BaseEstimator):
 class Candidate(TargetsClassifier):
     """A classifier that chooses its settings on validation folds, and so can join a blend."""
 
-    seed: int = 0
+    seed: int = field(default=0, kw_only=True)
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         self._fit_validated(features, labels, validation_folds(labels, self.seed))

@@ -1,29 +1,21 @@
-"""Co-training of two stacked sparse autoencoders: as published, and as `auto` tunes it."""
+"""Co-training of two stacked sparse autoencoders: as published, and as `auto` tunes it.
+
+The networks are arrays here, so that prediction needs no torch. `view_training` trains them.
+"""
 
 from copy import copy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from math import ceil, sqrt
+from typing import Self
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import expit, log_softmax, softmax
 from sklearn.base import clone
 from sklearn.preprocessing import MinMaxScaler
 
 from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
 from wayfolk.models.apps.features import AppFeatures
-from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.view_networks import (
-    MAX_ROUNDS,
-    Problems,
-    Weights,
-    classify,
-    for_prediction,
-    pretrain,
-    take,
-)
-
-if TYPE_CHECKING:
-    from wayfolk.models.apps.view_training import EarlyStoppedClassifier
+from wayfolk.models.apps.labels import HIDDEN, UNLABELLED, Labels
 
 LABELS_ONLY = "Two-view networks, labels only"
 COTRAINED = "Two-view networks, co-trained"
@@ -35,7 +27,143 @@ PAPER_STEPS = {
     "education": ((290, 500, 400), (330, 200, 500)),
     "occupation": ((290, 250, 350), (330, 400, 500)),
 }
+BATCH = 64
+NO_CLASS = -1e4  # the logit of an output that only pads a network to the widest
+MAX_ROUNDS = 500
 MAX_HELD_OUT = 400  # rows of a fold that decide when to stop
+
+Weights = dict[str, np.ndarray]  # each is views × problems × …
+
+
+def count_units(inputs: int, classes: int) -> tuple[int, int]:
+    """The paper's sizes of the two hidden layers.
+
+    >>> count_units(38, 2), count_units(38, 5)
+    ((77, 17), (77, 20))
+    """
+    m, c = 2 * inputs + 1, classes
+    return m, round(sqrt(0.43 * m * c + 0.12 * c**2 + 2.54 * m + 0.77 * c + 0.35) + 0.51)
+
+
+def draw_weights(inputs: int, classes: np.ndarray, rng: np.random.Generator) -> Weights:
+    """Untrained networks for problems with these numbers of classes, padded to one shape."""
+    first = count_units(inputs, 2)[0]
+    seconds = np.array([count_units(inputs, count)[1] for count in classes])
+    second, outputs = seconds.max(), classes.max()
+    shapes = {
+        "first": (inputs, first),
+        "second": (first, second),
+        "output": (second, outputs),
+        "undo_first": (first, inputs),
+        "undo_second": (second, first),
+    }
+    weights: Weights = {}
+    for name, shape in shapes.items():
+        reach = 0 if name == "output" else sqrt(6 / sum(shape))
+        weights[name] = rng.uniform(-reach, reach, (2, len(classes), *shape))
+        weights[f"{name}_bias"] = np.zeros((2, len(classes), 1, shape[1]))
+    weights["units"] = np.tile(np.arange(second) < seconds[:, None, None], (2, 1, 1, 1))
+    is_class = np.tile(np.arange(outputs) < classes[:, None, None], (2, 1, 1, 1))
+    weights["classes"] = np.where(is_class, 0, NO_CLASS)
+    return {name: value.astype(np.float32) for name, value in weights.items()}
+
+
+def take(weights: Weights, problems: np.ndarray) -> Weights:
+    """Copies of the networks of `problems`, in that order."""
+    return {name: value[:, problems] for name, value in weights.items()}
+
+
+def draw_batches(pools: list[np.ndarray], steps: int, rng: np.random.Generator) -> np.ndarray:
+    """Steps × problems × batch: each pool shuffled, and begun again when it is used up."""
+    batches = [np.resize(rng.permutation(pool), (steps, BATCH)) for pool in pools]
+    return np.stack(batches, axis=1)
+
+
+def classify(weights: Weights, problem: int, views: np.ndarray, classes: int) -> np.ndarray:
+    """Views × people × classes of log probabilities; NaN for a person missing from a view."""
+
+    def layer(name: str, inputs: np.ndarray) -> np.ndarray:
+        return inputs @ weights[name][:, problem] + weights[f"{name}_bias"][:, problem]
+
+    code = expit(layer("second", expit(layer("first", views)))) * weights["units"][:, problem]
+    return log_softmax(layer("output", code)[..., :classes].astype(np.float64), axis=-1)
+
+
+@dataclass(frozen=True)
+class Problems:
+    """A pair of networks for each target and fold. A fold's people are hidden from its networks:
+    they are neither learnt from nor given pseudo-labels."""
+
+    codes: np.ndarray  # problems × people
+    targets: np.ndarray  # the position of each problem's target
+    folds: np.ndarray  # the position of each problem's fold
+    priors: np.ndarray  # problems × classes, padded with 0
+    held_rows: np.ndarray  # problems × people of its fold, repeated up to the largest fold's size
+    held_codes: np.ndarray  # their classes, and -1 for the repeats
+
+    @classmethod
+    def of(cls, labels: Labels, folds: list[np.ndarray]) -> Self:
+        hidden, width = [labels.without(fold, HIDDEN) for fold in folds], max(labels.sizes.values())
+        pairs = [(target, fold) for target in labels.codes for fold in hidden]
+        priors = [np.pad(fold.prior(name), (0, width - labels.sizes[name])) for name, fold in pairs]
+        targets, positions = np.divmod(np.arange(len(pairs)), len(folds))
+        codes = np.array([fold.codes[target] for target, fold in pairs], dtype=np.int64)
+        sizes = np.array(list(map(len, folds)))[positions, None]
+        size = min(sizes.max(), MAX_HELD_OUT)
+        rows = np.array([np.resize(fold, size) for fold in folds])[positions]
+        held = np.array(list(labels.codes.values()))[targets[:, None], rows]
+        held = np.where(np.arange(size) < sizes, held, UNLABELLED)
+        return cls(codes, targets, positions, np.array(priors, dtype=np.float32), rows, held)
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return type(self)(*(part[chosen] for part in vars(self).values()))
+
+    @property
+    def classes(self) -> np.ndarray:
+        return (self.priors > 0).sum(axis=1)
+
+    def draw_labelled(self, steps: int, rng: np.random.Generator) -> np.ndarray:
+        return draw_batches([np.flatnonzero(codes >= 0) for codes in self.codes], steps, rng)
+
+    def draw_pool(self, rounds: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Batches of unlabelled people, and after how many each problem's pool is used up."""
+        pools = [np.flatnonzero(codes == UNLABELLED) for codes in self.codes]
+        batches = np.array([ceil(len(pool) / BATCH) for pool in pools])
+        return draw_batches(pools, rounds, rng), batches
+
+
+def pretrain(
+    views: np.ndarray, problems: Problems, steps: np.ndarray, rng: np.random.Generator
+) -> Weights:
+    """Train the autoencoders layer by layer and then whole. `steps` is views × problems.
+
+    They learn from the people who have no label at all, so a target's folds share theirs. Where
+    such people are too few, each learns from everyone who is not hidden from it.
+    """
+    from wayfolk.models.apps.view_training import SparseAutoencoder
+
+    unlabelled = np.flatnonzero((problems.codes == UNLABELLED).all(axis=0))
+    if len(unlabelled) >= BATCH:
+        _, distinct, copies = np.unique(problems.targets, return_index=True, return_inverse=True)
+        pools = [unlabelled] * len(distinct)
+    else:
+        distinct = copies = np.arange(len(problems))
+        pools = [np.flatnonzero(codes != HIDDEN) for codes in problems.codes]
+    weights = draw_weights(views.shape[2], problems.classes[distinct], rng)
+    for stage in ("first", "second", "whole"):
+        rows = draw_batches(pools, steps.max(), rng)
+        weights = SparseAutoencoder(weights, views, rows, steps[:, distinct], stage).run()
+    weights = take(weights, copies)
+    weights["output_bias"][:] = np.log(problems.priors.clip(1e-30))[:, None]
+    return weights
+
+
+def for_prediction(weights: Weights) -> Weights:
+    """Leave out the decoders."""
+    return {name: value for name, value in weights.items() if not name.startswith("undo")}
 
 
 @dataclass(eq=False, repr=False)
@@ -180,10 +308,10 @@ class TunedCoTrainingClassifier(Candidate):
             trainer = EarlyStoppedClassifier(
                 for_prediction(weights), views, rows, steps, problems.codes
             )
-            _set_validation(trainer, labels, folds, problems, problems.targets)
+            trainer.validate_on(problems, problems.targets)
             self.weights_ = {LABELS_ONLY: trainer.run()}
             self.beliefs_ = {LABELS_ONLY: trainer.beliefs}
-            self._cotrain(views, labels, folds, problems, rng)
+            self._cotrain(views, labels, problems, rng)
 
         def held_out(stage: str, target: str) -> np.ndarray:
             parts = [self._pool(stage, target, k, views[:, rows]) for k, rows in enumerate(folds)]
@@ -192,12 +320,7 @@ class TunedCoTrainingClassifier(Candidate):
         return {stage: {t: held_out(stage, t) for t in labels.codes} for stage in self.weights_}
 
     def _cotrain(
-        self,
-        views: np.ndarray,
-        labels: Labels,
-        folds: list[np.ndarray],
-        problems: Problems,
-        rng: np.random.Generator,
+        self, views: np.ndarray, labels: Labels, problems: Problems, rng: np.random.Generator
     ) -> None:
         from wayfolk.models.apps.view_training import BalancedCoTrainer
 
@@ -208,19 +331,17 @@ class TunedCoTrainingClassifier(Candidate):
         self.thresholds_: dict[str, float] = {}
         if not batches.all():
             return
-        weights: Weights = take(self.weights_[LABELS_ONLY], source)
+        weights = take(self.weights_[LABELS_ONLY], source)
         rows, rounds = tried.draw_labelled(self.rounds, rng), np.array(self.rounds)
         trainer = BalancedCoTrainer(weights, views, rows, rounds, tried.codes)
-        _set_validation(
-            trainer, labels, folds, tried, tried.targets * len(self.thresholds) + choice
-        )
+        trainer.validate_on(tried, tried.targets * len(self.thresholds) + choice)
         thresholds = np.array(self.thresholds)[choice]
         weights = trainer.start(pool, thresholds).run()
         best = trainer.losses.reshape(-1, len(problems)).argmin(axis=0) * len(problems)
         best += np.arange(len(problems))
         self.weights_[COTRAINED] = take(weights, best)
         self.beliefs_[COTRAINED] = trainer.beliefs[best]
-        chosen = thresholds[best][:: len(folds)].tolist()
+        chosen = thresholds[best][:: self.folds_].tolist()
         self.thresholds_ = dict(zip(labels.codes, chosen, strict=True))
         agreement = trainer.read_agreement()[:, best]
         rounds = np.full(len(best), len(agreement))
@@ -249,17 +370,3 @@ class TunedCoTrainingClassifier(Candidate):
         logs = classify(self.weights_[stage], problem, views, len(prior))
         evidence = np.nansum(logs - prior, axis=0)
         return softmax(prior + self.beliefs_[stage][problem] * evidence, axis=1)
-
-
-def _set_validation(
-    trainer: "EarlyStoppedClassifier",
-    labels: Labels,
-    folds: list[np.ndarray],
-    problems: Problems,
-    groups: np.ndarray,
-) -> None:
-    size = min(max(map(len, folds)), MAX_HELD_OUT)
-    rows = np.array([np.resize(fold, size) for fold in folds])[problems.folds]
-    codes = np.array(list(labels.codes.values()))[problems.targets[:, None], rows]
-    is_padding = np.arange(size) >= np.array(list(map(len, folds)))[problems.folds, None]
-    trainer.validate_on(rows, np.where(is_padding, -1, codes), groups, problems.priors)

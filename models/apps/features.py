@@ -1,14 +1,12 @@
 """People and their apps as the matrices that classifiers of app use take."""
 
 from dataclasses import dataclass, fields, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 from scipy.special import entr
 from sklearn.base import BaseEstimator
-from sklearn.preprocessing import normalize
 from sklearn.utils import check_array
 
 
@@ -47,50 +45,6 @@ class AppFeatures:
     def without(self, *parts: str) -> Self:
         """The same people with the named parts emptied, for an ablation."""
         return replace(self, **{part: getattr(self, part)[:, :0] for part in parts})
-
-
-class AppCounts(NamedTuple):
-    """People by apps."""
-
-    installed: sparse.csr_array
-    launches: sparse.csr_array
-    seconds: sparse.csr_array
-
-
-def code_lists(lists: pl.Series, known: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """The row of each item of `lists`, and its position in `known` or -1."""
-    rows = np.repeat(np.arange(len(lists), dtype=np.int32), lists.list.len().fill_null(0))
-    items = flatten(lists).cast(pl.Enum(known), strict=False)
-    return rows, items.to_physical().cast(pl.Int32).fill_null(-1).to_numpy()
-
-
-def flatten(lists: pl.Series) -> pl.Series:
-    """The items of all the lists, with nothing for an empty one."""
-    return lists.filter(lists.list.len() > 0).explode()
-
-
-def count_apps(people: pl.DataFrame, apps: list[str]) -> AppCounts:
-    """Read the parallel lists `apps`, `launches` and `seconds`. Unknown apps are left out."""
-    rows, columns = code_lists(people["apps"], apps)
-    known = columns >= 0
-
-    def spread(values: np.ndarray) -> sparse.csr_array:
-        kept = known & (values > 0)
-        entries = values[kept].astype(np.float32), (rows[kept], columns[kept])
-        return sparse.csr_array(entries, shape=(len(people), len(apps)))
-
-    launches, seconds = (flatten(people[name]).to_numpy() for name in ("launches", "seconds"))
-    return AppCounts(spread(np.ones(len(rows))), spread(launches), spread(seconds))
-
-
-def scale(matrix: sparse.csr_array, factors: np.ndarray) -> sparse.csr_array:
-    """Multiply by a row or a column of factors."""
-    return sparse.csr_array(matrix * factors.astype(np.float32))
-
-
-def shares(matrix: sparse.csr_array) -> sparse.csr_array:
-    """Each entry as a share of its row."""
-    return normalize(matrix, norm="l1")
 
 
 def count_owners(installed: sparse.csr_array, codes: np.ndarray) -> np.ndarray:

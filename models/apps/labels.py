@@ -96,11 +96,12 @@ class Labels:
             wants_joint=False,
         )
 
-    def split(self, count: int, seed: int) -> list[np.ndarray]:
-        """Deal the labelled rows into `count` folds that keep the classes' proportions."""
+    def split(self, count: int, seed: int, groups: np.ndarray | None = None) -> list[np.ndarray]:
+        """Deal the labelled rows into folds that keep the classes' proportions and groups whole."""
         rows = np.flatnonzero(self.is_labelled)
         columns = np.column_stack(list(self[rows].codes.values()))
-        folds = assign_folds(np.unique(columns, axis=0, return_inverse=True)[1], count, seed)
+        classes = np.unique(columns, axis=0, return_inverse=True)[1]
+        folds = assign_folds(classes, count, seed, None if groups is None else groups[rows])
         return [rows[folds == fold] for fold in np.unique(folds)]
 
 

@@ -3,6 +3,7 @@
 It is ridge regression on class contrasts, with every setting chosen by marginal likelihood.
 Cross-validation is too noisy to tune on a hundred labels, and too slow on a hundred thousand. The
 marginal likelihood uses every row, and costs one eigendecomposition for all penalties.
+The same model tells whether more labels would pay, and whose would help most.
 """
 
 from dataclasses import dataclass, replace
@@ -16,8 +17,9 @@ from scipy.special import log_softmax, logsumexp, softmax
 
 from wayfolk.models.apps.classifier import MODEL, Candidate, Predictions, TargetsClassifier
 from wayfolk.models.apps.features import AppFeatures, Preferences
-from wayfolk.models.apps.labels import Labels
+from wayfolk.models.apps.labels import UNLABELLED, Labels
 from wayfolk.models.boosting import boosting_settings
+from wayfolk.models.losses import log_losses
 
 # Prior variances of the signal in a contrast, when features and noise each have variance 1.
 SIGNALS = np.geomspace(1e-4, 30, 26)
@@ -34,6 +36,7 @@ LINEAR = "Linear model on app embeddings"
 BOOSTED = "Trees on top of the linear model"
 MIN_LABELS = 1000  # for trees
 EMBEDDING_AXES = 24  # that the trees see
+SHARES = (0.125, 0.25, 0.5, 1.0)  # of the labels, for the learning curve
 
 
 class Spectrum(NamedTuple):
@@ -229,10 +232,9 @@ class BoostedEmbeddingClassifier(Candidate):
         self.linear_ = EmbeddingClassifier()
         logits, rows = self.linear_.fit_left_out(features, labels), np.concatenate(folds)
         features, self.trees_, corrections = _for_trees(features), {}, {}
-        for target in labels.codes:
+        for target, codes in labels.codes.items():
             if len(labels.known(target)[0]) >= MIN_LABELS:
-                start = logits[target]
-                trees = [self._grow(features, labels, target, start, fold) for fold in folds]
+                trees = [self._grow(features, codes, logits[target], fold) for fold in folds]
                 parts = [_correct(*trees[k], features[fold]) for k, fold in enumerate(folds)]
                 corrections[target] = np.vstack(parts)
                 self.trees_[target] = trees
@@ -248,16 +250,10 @@ class BoostedEmbeddingClassifier(Candidate):
         return {MODEL: {**parts[LINEAR], **parts[BOOSTED]}, **parts}
 
     def _grow(
-        self,
-        features: AppFeatures,
-        labels: Labels,
-        target: str,
-        start: np.ndarray,
-        fold: np.ndarray,
+        self, features: AppFeatures, codes: np.ndarray, start: np.ndarray, fold: np.ndarray
     ) -> tuple[Preferences, lightgbm.Booster]:
-        training = labels.without(fold).codes[target]
-        apps = Preferences(60).fit(features, [training])
-        rows, codes = np.flatnonzero(training >= 0), labels.codes[target]
+        training = np.where(np.isin(np.arange(len(codes)), fold), UNLABELLED, codes)
+        apps, rows = Preferences(60).fit(features, [training]), np.flatnonzero(training >= 0)
         sets = [
             lightgbm.Dataset(apps.transform(features[part]), codes[part], init_score=start[part])
             for part in (rows, fold[codes[fold] >= 0])
@@ -265,7 +261,7 @@ class BoostedEmbeddingClassifier(Candidate):
         settings = boosting_settings(
             self.seed,
             objective="multiclass",
-            num_class=labels.sizes[target],
+            num_class=start.shape[1],
             learning_rate=float(np.clip(np.sqrt(len(rows)) / 1000, 0.06, 0.15)),
             num_leaves=int(np.clip(np.sqrt(len(rows)) / 10, 4, 31)),
             min_data_in_leaf=int(np.sqrt(len(rows))),
@@ -291,3 +287,57 @@ def _list_parts(logits: dict[str, np.ndarray], corrections: dict[str, np.ndarray
         LINEAR: {target: softmax(logits[target], axis=1) for target in logits},
         BOOSTED: {name: softmax(logits[name] + corrections[name], axis=1) for name in corrections},
     }
+
+
+def trace_learning_curve(
+    features: AppFeatures, labels: Labels, folds: list[np.ndarray], seed: int
+) -> list[dict[str, object]]:
+    """The linear model's held-out accuracy and log loss with growing shares of the labels."""
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels.is_labelled))
+    truth, points = labels[np.concatenate(folds)], []
+    for share in SHARES:
+        fewer = labels.without(shuffled[round(share * len(shuffled)) :])
+        parts = EmbeddingClassifier().predict_held_out(features, fewer, folds)
+        for target in labels.codes:
+            rows, codes = truth.known(target)
+            probabilities = np.vstack([part[MODEL][target] for part in parts])[rows]
+            points.append(
+                {
+                    "target": target,
+                    "labels": len(fewer.without(folds[0]).known(target)[0]),
+                    "accuracy": float((probabilities.argmax(axis=1) == codes).mean()),
+                    "log loss": float(log_losses(codes, probabilities).mean()),
+                }
+            )
+    return points
+
+
+def choose_people_to_label(
+    features: AppFeatures, is_labelled: np.ndarray, count: int
+) -> np.ndarray:
+    """Unlabelled rows, in the order that most lowers the linear model's variance over everyone.
+
+    This is greedy A-optimal design. Each choice allows for the earlier ones, so the list does not
+    fill with people who are alike.
+    """
+    design = list_designs(features)[0].astype(np.float64)
+    design -= design.mean(axis=0)
+    design *= list_scales(features, design.var(axis=0))[-2]
+    everyone, known = design.T @ design, design[is_labelled]
+    posterior = np.linalg.inv(known.T @ known + np.eye(design.shape[1]) / USUAL_SIGNAL)
+    rows = np.flatnonzero(~is_labelled)
+    pool = design[rows]
+    # Labelling x lowers the total variance by xᵀ Σ XᵀX Σ x / (1 + xᵀ Σ x).
+    gains = (pool @ (posterior @ everyone @ posterior) * pool).sum(axis=1)
+    doubts = 1 + (pool @ posterior * pool).sum(axis=1)
+    chosen = []
+    for _ in range(min(count, len(rows))):
+        best = (gains / doubts).argmax()
+        step = posterior @ pool[best] / np.sqrt(doubts[best])
+        along, across = (pool @ np.c_[step, posterior @ (everyone @ step)]).T
+        gains += along * (along * (step @ everyone @ step) - 2 * across)
+        doubts -= along**2
+        posterior -= np.outer(step, step)
+        gains[best] = -np.inf
+        chosen.append(rows[best])
+    return np.array(chosen, dtype=np.int64)

@@ -28,8 +28,9 @@ from wayfolk.models.apps.encoder import AppEncoder
 from wayfolk.models.apps.labels import Labels, Prediction
 from wayfolk.models.apps.linear import LINEAR, BoostedEmbeddingClassifier, EmbeddingClassifier
 from wayfolk.models.apps.one_vs_rest import LeafClassifier, OneVsRestStack, PaperTrees
+from wayfolk.models.parallel import off_the_cluster
 
-PRIOR, LOGISTIC = "Prior", "TF-IDF and logistic regression"
+PRIOR, LOGISTIC, NETWORKS = "Prior", "TF-IDF and logistic regression", "Networks"
 ABLATION = "Ablation: "
 DENSE = ("activity", "profile")
 
@@ -77,7 +78,8 @@ class AttributeModel(BaseEstimator):
         features = clone(self.encoder).fit(people[seen], catalog).transform(people)
         results = self.classifier.predict_held_out(features, labels, folds)
         for name, baseline in (baselines or {}).items():
-            predicted = baseline.predict_held_out(features, labels, folds)
+            with off_the_cluster():
+                predicted = baseline.predict_held_out(features, labels, folds)
             for parts, theirs in zip(results, predicted, strict=True):
                 parts |= name_parts(name, theirs)
         return results
@@ -130,7 +132,7 @@ def demographics_paper(labels: Labels, seed: int) -> Models:
 
 
 def cotraining_auto(labels: Labels, seed: int) -> Models:
-    blend = _blend({"Networks": TunedCoTrainingClassifier(seed=seed)}, seed)
+    blend = _blend({NETWORKS: TunedCoTrainingClassifier(seed=seed)}, seed)
     encoder = AppEncoder(dimensions=128, views="embeddings")
     return Models(AttributeModel(encoder, blend), {PRIOR: Prior()})
 
@@ -147,27 +149,21 @@ def cotraining_paper(labels: Labels, seed: int) -> Models:
     return Models(model, baselines)
 
 
-DEMOGRAPHICS = {
-    "auto": Method(demographics_auto, wants_joint=True),
-    "paper": Method(demographics_paper, wants_joint=True),
-}
-COTRAINING = {
-    "auto": Method(cotraining_auto),
-    "paper": Method(cotraining_paper, trains_folds_together=True),
+METHODS = {
+    ("demographics", "auto"): Method(demographics_auto, wants_joint=True),
+    ("demographics", "paper"): Method(demographics_paper, wants_joint=True),
+    ("cotraining", "auto"): Method(cotraining_auto),
+    ("cotraining", "paper"): Method(cotraining_paper, trains_folds_together=True),
 }
 
 
 def _blend(more: dict[str, Candidate], seed: int) -> Blend:
-    candidates = {
-        PRIOR: Prior(),
-        LOGISTIC: TfidfLogistic(),
-        "Linear": BoostedEmbeddingClassifier(seed),
-    }
+    candidates = _usual_baselines(seed) | {"Linear": BoostedEmbeddingClassifier(seed=seed)}
     return Blend(candidates | more, trust={LINEAR: 3.0, LOGISTIC: 0.5}, seed=seed)
 
 
-def _usual_baselines(seed: int) -> dict[str, TargetsClassifier]:
-    return {PRIOR: Prior(), LOGISTIC: TfidfLogistic(seed)}
+def _usual_baselines(seed: int) -> dict[str, Any]:
+    return {PRIOR: Prior(), LOGISTIC: TfidfLogistic(seed=seed)}
 
 
 def _xgboost(seed: int) -> dict[str, Any]:

@@ -6,16 +6,19 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from wayfolk.models.apps.baselines import AllClasses, fit_targets, list_problems, predict_targets
 from wayfolk.models.apps.classifier import Predictions, TargetsClassifier
-from wayfolk.models.apps.factorization import FactorizationMachine
 from wayfolk.models.apps.features import AppFeatures, Preferences
 from wayfolk.models.apps.labels import Labels
 from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.folds import assign_folds, cross_fit
+from wayfolk.models.losses import logit_losses
 
 PAPER_TREES = {
     "num_leaves": 32,
@@ -26,6 +29,7 @@ PAPER_TREES = {
     "max_bin": 63,
     "bin_construct_sample_cnt": 10_000,
 }
+DIVERGED = 1e6  # a factor this large means that the learning rate is too high for the inputs
 
 
 @dataclass(eq=False, repr=False)
@@ -93,8 +97,14 @@ class BinaryProblems(BaseEstimator):
         )
 
 
+class ProbabilityClassifier(ClassifierMixin, BaseEstimator):
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
 @dataclass(eq=False, repr=False)
-class PaperTrees(ClassifierMixin, BaseEstimator):
+class PaperTrees(ProbabilityClassifier):
     """LightGBM with the paper's settings, which `settings` overrides."""
 
     rounds: int = 100
@@ -118,12 +128,9 @@ class PaperTrees(ClassifierMixin, BaseEstimator):
         predicted = np.asarray(self.booster_.predict(X, num_threads=1))
         return predicted if predicted.ndim == 2 else np.column_stack([1 - predicted, predicted])
 
-    def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
-
 
 @dataclass(eq=False, repr=False)
-class LeafClassifier(ClassifierMixin, BaseEstimator):
+class LeafClassifier(ProbabilityClassifier):
     """`trees` map a row to one leaf each, and `machine` classifies the one-hot leaves.
 
     The defaults are `PaperTrees` and `FactorizationMachine`. Leaves fit the rows that grew them too
@@ -155,10 +162,6 @@ class LeafClassifier(ClassifierMixin, BaseEstimator):
         X = validate_data(self, X, ensure_all_finite="allow-nan", reset=False)
         return self.machine_.predict_proba(self._one_hot(self._find_leaves(X)))
 
-    def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
-
     def _find_leaves(self, X: np.ndarray) -> np.ndarray:
         return self.trees_.apply(X).reshape(len(X), -1).astype(np.int32)
 
@@ -168,3 +171,80 @@ class LeafClassifier(ClassifierMixin, BaseEstimator):
         starts = np.arange(rows + 1, dtype=np.int32) * trees
         entries = np.ones(leaves.size, dtype=np.float32), columns.ravel(), starts
         return sparse.csr_array(entries, shape=(rows, trees * self.leaves_per_tree_))
+
+
+@dataclass(eq=False, repr=False)
+class FactorizationMachine(ProbabilityClassifier):
+    """logit = b + Σ wᵢxᵢ + Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ, fitted by SGD on cross-entropy.
+
+    Rows stay sparse. Given `validation`, training stops after `patience` epochs that do not lower
+    its loss, and keeps the best epoch. It stops too if it diverges.
+
+    >>> X = np.tile([[1, 1], [1, -1], [-1, 1], [-1, -1]], (10, 1))
+    >>> FactorizationMachine(learning_rate=0.1).fit(X, X.prod(axis=1)).predict(X[:4])
+    array([ 1, -1, -1,  1])
+    """
+
+    rank: int = 8
+    learning_rate: float = 0.001
+    epochs: int = 246
+    penalty: float = 0.0
+    patience: int = 5
+    seed: int = 0
+
+    def fit(self, X: Any, y: Any, validation: tuple[Any, np.ndarray] | None = None) -> Self:
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float32)
+        check_classification_targets(y)
+        self.classes_, positive = np.unique(y, return_inverse=True)
+        if len(self.classes_) != 2:
+            found = f"y holds {len(self.classes_)} class(es)"
+            raise ValueError(f"Only binary classification is supported, and {found}.")
+        rng = np.random.default_rng(self.seed)
+        self.bias_ = np.log([positive.sum() / (1 - positive).sum()], dtype=np.float32)
+        self.weights_ = np.zeros(X.shape[1], dtype=np.float32)
+        self.factors_ = rng.normal(0, 0.01, (X.shape[1], self.rank)).astype(np.float32)
+        order = rng.permutation(len(y))
+        self._train(sparse.csr_array(X)[order], positive[order].astype(np.float32), validation)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float32, reset=False)
+        return self._score(sparse.csr_array(X))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        logits = self.decision_function(X)
+        return expit(np.column_stack([-logits, logits]))
+
+    def _score(self, rows: sparse.csr_array) -> np.ndarray:
+        # Σᵢ<ⱼ ⟨vᵢ, vⱼ⟩xᵢxⱼ = (|Σ vᵢxᵢ|² − Σ |vᵢ|²xᵢ²) / 2
+        sums = np.square(rows @ self.factors_).sum(axis=1, dtype=np.float64)
+        squares = rows.power(2) @ np.square(self.factors_).sum(axis=1)
+        return self.bias_ + rows @ self.weights_ + (sums - squares) / 2
+
+    def _train(
+        self, rows: sparse.csr_array, positive: np.ndarray, validation: tuple[Any, Any] | None
+    ) -> None:
+        from wayfolk.models.apps.descent import run_epoch
+
+        state = self.bias_, self.weights_, self.factors_
+        lowest, best, self.epochs_ = np.inf, tuple(map(np.copy, state)), 0
+        for epoch in range(1, self.epochs + 1):
+            run_epoch(rows, positive, *state, self.learning_rate, self.penalty)
+            if not np.abs(self.factors_).max() < DIVERGED:
+                break
+            loss = -epoch if validation is None else self._loss(*validation)
+            if loss < lowest:
+                lowest, best, self.epochs_ = loss, tuple(map(np.copy, state)), epoch
+            elif epoch - self.epochs_ >= self.patience:
+                break
+        self.bias_, self.weights_, self.factors_ = best
+
+    def _loss(self, X: Any, y: np.ndarray) -> float:
+        return logit_losses(y == self.classes_[1], self._score(sparse.csr_array(X))).mean()
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.classifier_tags.multi_class = False
+        return tags

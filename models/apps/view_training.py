@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wayfolk.models.apps.view_networks import Weights
+from wayfolk.models.apps.cotraining import Problems, Weights
 from wayfolk.models.networks import fit_network, read_weights
 
 LEARNING_RATE = 0.01
@@ -195,12 +195,10 @@ class EarlyStoppedClassifier(ViewClassifier):
     groups: Tensor
     priors: Tensor
 
-    def validate_on(
-        self, rows: np.ndarray, codes: np.ndarray, groups: np.ndarray, priors: np.ndarray
-    ) -> None:
-        """`rows` and `codes` are problems × held-out people, padded with the code -1."""
+    def validate_on(self, problems: Problems, groups: np.ndarray) -> None:
+        self.hold(held_rows=problems.held_rows, held_codes=problems.held_codes)
         same_group = (groups[:, None] == groups).astype(np.float32)
-        self.hold(held_rows=rows, held_codes=codes, groups=same_group, priors=priors[..., None])
+        self.hold(groups=same_group, priors=problems.priors[..., None])
         self.losses, self.beliefs = np.full(len(groups), np.inf), np.full(len(groups), BELIEFS[0])
         self.best_steps = np.zeros(len(groups), dtype=np.int64)
 

@@ -1,4 +1,4 @@
-"""What every tie classifier offers, and the models of one tie's features that they build on."""
+"""What every tie classifier offers, models of one tie's features, and their chain of messages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression
 
 from wayfolk.models.boosting import boosting_settings
-from wayfolk.models.families.network import UNKNOWN, TieNetwork
+from wayfolk.models.compiling import compiled
+from wayfolk.models.families.network import UNKNOWN, TieNetwork, Triangles, hold_known
 from wayfolk.models.folds import Model, cross_fit
-from wayfolk.models.parallel import in_batches
+from wayfolk.models.parallel import in_threads
 
 BLOCK_TIES = 50_000
 
@@ -25,7 +26,7 @@ class TieClassifier(BaseEstimator):
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         """Learn from the labelled ties. `folds` gives each person's fold."""
-        raise NotImplementedError
+        return self
 
     def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
         """Each tie's probability of being family, with the `known` labels held fixed."""
@@ -43,33 +44,42 @@ class TieClassifier(BaseEstimator):
             model = clone(self).fit(network, seen)
             return model, model.infer(network)[wanted]
 
-        model, probability = cross_fit_ties(fit_and_infer, labels, folds[network.ends])
+        model, probability = cross_fit_ties(fit_and_infer, network, labels, folds)
         self.__dict__.update(model.__dict__)
         return probability
+
+    def _values(self, network: TieNetwork, rows: np.ndarray, *more: np.ndarray) -> np.ndarray:
+        """These ties' features, and then their rows of `more`."""
+        columns = [network.names.index(name) for name in self.features]
+        return np.column_stack([network.features[rows][:, columns], *(one[rows] for one in more)])
+
+    def _apply(
+        self, model: Callable, network: TieNetwork, rows: np.ndarray, *more: np.ndarray
+    ) -> np.ndarray:
+        """Answer for a block of ties at a time, so that no copy of all the features is made."""
+        blocks = [rows[at : at + BLOCK_TIES] for at in range(0, len(rows), BLOCK_TIES)]
+        answers = in_threads(lambda block: model(self._values(network, block, *more)), blocks)
+        return np.concatenate([[], *answers])
 
 
 def cross_fit_ties(
     fit_and_infer: Callable[[np.ndarray, np.ndarray], tuple[Model, np.ndarray]],
+    network: TieNetwork,
     labels: np.ndarray,
-    end_folds: np.ndarray,
+    folds: np.ndarray,
 ) -> tuple[Model, np.ndarray]:
     """Call `fit_and_infer(labels seen, ties wanted)` with all labels, and without each fold.
 
     Return the first call's model, and every tie's probability. A labelled tie is answered
-    without the labels of any tie that touches the fold of its first end.
+    without the labels of any tie that touches the fold of its first end, or copies one that does.
     """
-    tie_folds = np.where(labels == UNKNOWN, UNKNOWN, end_folds[:, 0])
+    tie_folds = np.where(labels == UNKNOWN, UNKNOWN, folds[network.ends[:, 0]])
     splits = [
-        (np.where((end_folds == k).any(axis=1), UNKNOWN, labels), np.flatnonzero(tie_folds == k))
+        (np.where(network.mark_ties(folds == k), UNKNOWN, labels), np.flatnonzero(tie_folds == k))
         for k in np.union1d(tie_folds, [UNKNOWN])
     ]
     models, probability = cross_fit(fit_and_infer, splits)
     return models[0], probability
-
-
-def in_blocks(work: Callable[[slice], np.ndarray], ties: int) -> np.ndarray:
-    """Answer for a block of ties at a time, so that no copy of all the features is made."""
-    return np.concatenate(in_batches(work, ties, BLOCK_TIES)) if ties else np.empty(0)
 
 
 @dataclass(eq=False, repr=False)
@@ -139,3 +149,98 @@ class TreeEvidence(BaseEstimator):
 
     def probability(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(self.booster_.predict(values, num_threads=1))
+
+
+Evidence = LinearEvidence | TreeEvidence
+
+
+@dataclass(eq=False, repr=False)
+class MessageClassifier(TieClassifier):
+    """A chain of evidence models. Each after the first also sees messages from the one before.
+
+    Messages are out-of-fold in training, so they are as unreliable there as in use. With no
+    rounds this is the evidence model alone.
+
+    >>> network = TieNetwork.of(np.arange(40).reshape(20, 2), {"trips": np.arange(20.0)})
+    >>> model = MessageClassifier(["trips"], LinearEvidence(), rounds=1)
+    >>> model.fit(network, np.arange(20) // 10, np.arange(40) // 2 % 4).predict(network)[[0, 19]]
+    array([0, 1], dtype=int8)
+    """
+
+    features: list[str]
+    evidence: Evidence
+    rounds: int = 0
+
+    def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
+        if folds is None:
+            raise ValueError("Messages are learnt out-of-fold: give each person's fold.")
+        self.fit_held_out(network, labels, folds)
+        return self
+
+    def fit_held_out(
+        self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray
+    ) -> np.ndarray:
+        def fit_and_infer(seen: np.ndarray, wanted: np.ndarray) -> tuple[Evidence, np.ndarray]:
+            rows = np.flatnonzero(seen != UNKNOWN)
+            model = clone(self.evidence).fit(self._values(network, rows, *messages), seen[rows])
+            return model, self._apply(model.probability, network, wanted, *messages)
+
+        self.chain_: list[Evidence] = []
+        probability = None
+        for _ in range(self.rounds + 1):
+            messages = _messages(network, probability)
+            model, probability = cross_fit_ties(fit_and_infer, network, labels, folds)
+            self.chain_.append(model)
+        return np.asarray(probability)
+
+    def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
+        probability, ties = None, np.arange(len(network))
+        for model in self.chain_:
+            answer = self._apply(model.probability, network, ties, *_messages(network, probability))
+            probability = hold_known(answer, known)
+        return np.asarray(probability)
+
+
+def _messages(network: TieNetwork, probability: np.ndarray | None) -> list[np.ndarray]:
+    if probability is None:
+        return []
+    from_ends = end_messages(network.ends, network.people, probability)
+    return [triangle_messages(network.triangles, probability), from_ends]
+
+
+@compiled
+def triangle_messages(triangles: Triangles, probability: np.ndarray) -> np.ndarray:
+    """Per tie: its own probability; the expected triangles whose other sides are both family, and
+    one family; and the likeliest triangle of each of those kinds.
+
+    Both family all but proves the tie, and exactly one all but rules it out.
+    """
+    messages = np.zeros((len(probability), 5), dtype=np.float32)
+    for tie in range(len(probability)):
+        both_sum = one_sum = both_most = one_most = 0.0
+        for row in range(triangles.start[tie], triangles.start[tie + 1]):
+            p, q = probability[triangles.sides[row, 0]], probability[triangles.sides[row, 1]]
+            both, one = p * q, p + q - 2 * p * q
+            both_sum, one_sum = both_sum + both, one_sum + one
+            both_most, one_most = max(both_most, both), max(one_most, one)
+        messages[tie] = probability[tie], both_sum, one_sum, both_most, one_most
+    return messages
+
+
+@compiled
+def end_messages(ends: np.ndarray, people: int, probability: np.ndarray) -> np.ndarray:
+    """Per tie: the sum and the greatest of each end's other probabilities, the lower end first."""
+    total, first, second = np.zeros(people), np.zeros(people), np.zeros(people)
+    for tie, p in enumerate(probability):
+        for person in ends[tie]:
+            total[person] += p
+            second[person] = max(second[person], min(first[person], p))
+            first[person] = max(first[person], p)
+    messages = np.empty((len(probability), 4), dtype=np.float32)
+    for tie, p in enumerate(probability):
+        a, b = ends[tie, 0], ends[tie, 1]
+        best_a = second[a] if p == first[a] else first[a]
+        best_b = second[b] if p == first[b] else first[b]
+        least, most = min(total[a], total[b]) - p, max(total[a], total[b]) - p
+        messages[tie] = least, most, min(best_a, best_b), max(best_a, best_b)
+    return messages

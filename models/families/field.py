@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from wayfolk.models.compiling import compiled
-from wayfolk.models.families.classifier import LinearEvidence, TieClassifier, in_blocks
+from wayfolk.models.families.classifier import LinearEvidence, TieClassifier
 from wayfolk.models.families.network import UNKNOWN, TieNetwork, Triangles, hold_known
 
 MAX_SWEEPS = 200
@@ -33,8 +33,7 @@ class TriangleField(TieClassifier):
 
     def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
         rows = np.flatnonzero(labels != UNKNOWN)
-        values = network.columns(self.features, rows)
-        self.start_ = LinearEvidence(self.penalty).fit(values, labels[rows])
+        self.start_ = LinearEvidence(self.penalty).fit(self._values(network, rows), labels[rows])
         # Sides at 0.5 add nothing to a tie's balance, so this counts its unlabelled sides.
         unlabelled = np.where(labels == UNKNOWN, 1.5, 0.5)
         unlabelled_sides = measure_balances(network.triangles, unlabelled)[rows].any()
@@ -42,9 +41,7 @@ class TriangleField(TieClassifier):
         for refit in range(GUESSING_ROUNDS if unlabelled_sides else 1):
             if refit:
                 neighbours = self.infer(network, labels)
-            cliques = np.column_stack(
-                [values, measure_balances(network.triangles, neighbours)[rows]]
-            )
+            cliques = self._values(network, rows, measure_balances(network.triangles, neighbours))
             self.conditional_ = LinearEvidence(self.penalty, plain=1).fit(cliques, labels[rows])
         return self
 
@@ -54,27 +51,19 @@ class TriangleField(TieClassifier):
 
     def evidence(self, network: TieNetwork) -> np.ndarray:
         """The score of each tie's evidence clique when its label is family."""
-
-        def score(rows: slice) -> np.ndarray:
-            values = network.columns(self.features, rows)
-            return self.conditional_.log_odds(np.pad(values, [(0, 0), (0, 1)]))
-
-        return in_blocks(score, len(network))
+        ties = np.arange(len(network))
+        return self._apply(self.conditional_.log_odds, network, ties, np.zeros(len(ties)))
 
     def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
         free = np.arange(len(network)) if known is None else np.flatnonzero(known == UNKNOWN)
         probability = self._first_guess(network, known)
         evidence, weight = self.evidence(network), self.triangle_weight
-        _settle(
-            probability, free, evidence, weight, network.triangles, network.ends, network.people
-        )
+        _settle(probability, free, evidence, weight, network.triangles, network.ends)
         return probability
 
     def _first_guess(self, network: TieNetwork, known: np.ndarray | None) -> np.ndarray:
-        def guess(rows: slice) -> np.ndarray:
-            return self.start_.probability(network.columns(self.features, rows))
-
-        return hold_known(in_blocks(guess, len(network)), known)
+        guess = self._apply(self.start_.probability, network, np.arange(len(network)))
+        return hold_known(guess, known)
 
 
 @compiled
@@ -99,10 +88,9 @@ def _settle(
     weight: float,
     triangles: Triangles,
     ends: np.ndarray,
-    people: int,
 ) -> None:
     """Replace each free tie's probability by its conditional one, until none moves."""
-    moved_in = np.zeros(people, dtype=np.int32)
+    moved_in = np.zeros(ends.max() + 1 if len(ends) else 0, dtype=np.int32)
     for sweep in range(MAX_SWEEPS):
         moved = False
         for tie in free:

@@ -1,7 +1,6 @@
 """The network that tie classifiers take, and what its shape says about each tie."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,6 @@ from scipy.sparse.csgraph import connected_components
 from wayfolk.models.compiling import compiled
 
 MAX_TRIANGLES = 32
-EXTRAS = ("degree_least", "degree_most", "neighbour_overlap")
 UNKNOWN = -1
 
 
@@ -30,10 +28,10 @@ class Triangles(NamedTuple):
     sides: np.ndarray
 
 
-def list_neighbours(ends: np.ndarray, people: int) -> Adjacency:
+def list_neighbours(ends: np.ndarray) -> Adjacency:
     """Index ties, given as rows of two person numbers, by person."""
     order = np.argsort(ends.ravel(), kind="stable")
-    start = running_starts(np.bincount(ends.ravel(), minlength=people))
+    start = running_starts(np.bincount(ends.ravel()))
     return Adjacency(start, ends.ravel()[order ^ 1].astype(np.int32), (order // 2).astype(np.int32))
 
 
@@ -48,39 +46,6 @@ def label_components(ends: np.ndarray, people: int) -> np.ndarray:
 
 
 @compiled
-def _mark(adjacency: Adjacency, person: int, tie_to: np.ndarray, on: bool) -> None:
-    for slot in range(adjacency.start[person], adjacency.start[person + 1]):
-        tie_to[adjacency.neighbour[slot]] = adjacency.tie[slot] if on else -1
-
-
-@compiled
-def _leads(degree: np.ndarray, person: int, other: int) -> bool:
-    """A tie is handled from its busier end, so that it costs the other end's degree."""
-    return degree[person] > degree[other] or (degree[person] == degree[other] and person < other)
-
-
-@compiled
-def count_common_neighbours(adjacency: Adjacency) -> tuple[np.ndarray, np.ndarray]:
-    """Each tie's common neighbours, and the sum of their degrees."""
-    start, neighbour, tie = adjacency
-    degree = np.diff(start)
-    common = np.zeros(len(tie) // 2, dtype=np.int64)
-    degree_sum = np.zeros_like(common)
-    tie_to = np.full(len(degree), -1, dtype=np.int32)
-    for person in range(len(degree)):
-        _mark(adjacency, person, tie_to, True)
-        for slot in range(start[person], start[person + 1]):
-            other = neighbour[slot]
-            if _leads(degree, person, other):
-                for third in neighbour[start[other] : start[other + 1]]:
-                    if tie_to[third] >= 0:
-                        common[tie[slot]] += 1
-                        degree_sum[tie[slot]] += degree[third]
-        _mark(adjacency, person, tie_to, False)
-    return common, degree_sum
-
-
-@compiled
 def _offer(sides: np.ndarray, kept: np.ndarray, one: int, two: int, strength: float) -> None:
     """Insert a triangle among those kept, strongest first, and drop the weakest."""
     place = len(sides) - 1
@@ -92,32 +57,44 @@ def _offer(sides: np.ndarray, kept: np.ndarray, one: int, two: int, strength: fl
 
 
 @compiled
-def _fill_triangles(adjacency: Adjacency, strength: np.ndarray, triangles: Triangles) -> None:
+def _walk_triangles(
+    adjacency: Adjacency, strength: np.ndarray, triangles: Triangles
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count each tie's triangles, and put the strongest into what room `triangles` has for it."""
     start, neighbour, tie = adjacency
-    degree = np.diff(start)
+    degree, kept = np.diff(start), np.empty(MAX_TRIANGLES)
+    common, degree_sum = np.zeros((2, len(strength)), dtype=np.int64)
     tie_to = np.full(len(degree), -1, dtype=np.int32)
-    strengths = np.empty(MAX_TRIANGLES)
     for person in range(len(degree)):
-        _mark(adjacency, person, tie_to, True)
+        own = slice(start[person], start[person + 1])
+        tie_to[neighbour[own]] = tie[own]
         for slot in range(start[person], start[person + 1]):
-            other = neighbour[slot]
-            sides = triangles.sides[triangles.start[tie[slot]] : triangles.start[tie[slot] + 1]]
-            if len(sides) == 0 or not _leads(degree, person, other):
+            other, base = neighbour[slot], tie[slot]
+            # A tie is handled from its busier end, so that it costs the other end's degree.
+            if (degree[person], other) < (degree[other], person):
                 continue
-            strengths[:] = -np.inf
+            sides = triangles.sides[triangles.start[base] : triangles.start[base + 1]]
+            kept[:] = -np.inf
             for far in range(start[other], start[other + 1]):
                 one, two = tie_to[neighbour[far]], tie[far]
-                if one >= 0 and strength[one] + strength[two] > strengths[len(sides) - 1]:
-                    _offer(sides, strengths, one, two, strength[one] + strength[two])
-        _mark(adjacency, person, tie_to, False)
+                if one >= 0:
+                    common[base] += 1
+                    degree_sum[base] += degree[neighbour[far]]
+                    if len(sides) and strength[one] + strength[two] > kept[len(sides) - 1]:
+                        _offer(sides, kept, one, two, strength[one] + strength[two])
+        tie_to[neighbour[own]] = -1
+    return common, degree_sum
 
 
-def list_triangles(adjacency: Adjacency, common: np.ndarray, strength: np.ndarray) -> Triangles:
-    """List each tie's triangles: past `MAX_TRIANGLES`, those whose other sides are strongest."""
-    start = running_starts(np.minimum(common, MAX_TRIANGLES))
-    triangles = Triangles(start, np.empty((start[-1], 2), dtype=np.int32))
-    _fill_triangles(adjacency, strength.astype(np.float64), triangles)
-    return triangles
+def count_common_neighbours(adjacency: Adjacency) -> tuple[np.ndarray, np.ndarray]:
+    """Each tie's common neighbours, and the sum of their degrees."""
+    nothing = np.zeros(len(adjacency.tie) // 2, dtype=np.int64)
+    return _walk_triangles(adjacency, nothing.astype(np.float64), _make_room(nothing))
+
+
+def _make_room(counts: np.ndarray) -> Triangles:
+    start = running_starts(np.minimum(counts, MAX_TRIANGLES))
+    return Triangles(start, np.empty((start[-1], 2), dtype=np.int32))
 
 
 @compiled
@@ -168,10 +145,9 @@ def measure_betweenness(adjacency: Adjacency, path_limit: int) -> np.ndarray:
     return betweenness
 
 
-def describe_structure(
-    ends: np.ndarray, adjacency: Adjacency, path_limit: int
-) -> dict[str, np.ndarray]:
+def describe_structure(ends: np.ndarray, path_limit: int) -> dict[str, np.ndarray]:
     """The network features of every tie, by name."""
+    adjacency = list_neighbours(ends)
     common, degree_sum = count_common_neighbours(adjacency)
     degrees = np.diff(adjacency.start)[ends]
     return {
@@ -186,7 +162,7 @@ def describe_structure(
 
 def count_parties(ends: np.ndarray, people: int) -> np.ndarray:
     """How many separate parties each person travels with. Exact where parties do not overlap."""
-    common, _ = count_common_neighbours(list_neighbours(ends, people))
+    common, _ = count_common_neighbours(list_neighbours(ends))
     return np.bincount(ends.ravel(), np.repeat(1 / (1 + common), 2), minlength=people)
 
 
@@ -199,16 +175,18 @@ class TieNetwork:
     names: list[str]
     features: np.ndarray
     triangles: Triangles
-    extras: tuple[str, ...] = ()  # the features that the paper does not have
+    originals: np.ndarray | None = None  # a number for each tie, which its copies share
 
     @classmethod
     def of(cls, ends: np.ndarray, features: dict[str, np.ndarray]) -> "TieNetwork":
         """The network of these ties. In crowds, a "rule_score" says which triangles are kept."""
-        people, strength = int(ends.max()) + 1, features.get("rule_score", np.zeros(len(ends)))
-        adjacency = list_neighbours(ends, people)
-        triangles = list_triangles(adjacency, count_common_neighbours(adjacency)[0], strength)
-        matrix = np.stack(list(features.values()), axis=1, dtype=np.float32)
-        return cls(people, ends, list(features), matrix, triangles)
+        names = sorted(features)
+        adjacency, common = list_neighbours(ends), features.get("common_neighbours")
+        triangles = _make_room(count_common_neighbours(adjacency)[0] if common is None else common)
+        strength = features.get("rule_score", np.zeros(len(ends)))
+        _walk_triangles(adjacency, strength.astype(np.float64), triangles)
+        matrix = np.stack([features[name] for name in names], axis=1, dtype=np.float32)
+        return cls(len(adjacency.start) - 1, ends, names, matrix, triangles)
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -216,8 +194,10 @@ class TieNetwork:
     def column(self, name: str) -> np.ndarray:
         return self.features[:, self.names.index(name)]
 
-    def columns(self, names: Sequence[str], rows: slice | np.ndarray = slice(None)) -> np.ndarray:
-        return self.features[rows][:, [self.names.index(name) for name in names]]
+    def mark_ties(self, people: np.ndarray) -> np.ndarray:
+        """Mark the ties of the marked people, and every copy of one."""
+        ties = people[self.ends].any(axis=1)
+        return ties if self.originals is None else np.isin(self.originals, self.originals[ties])
 
     def among(self, kept: np.ndarray) -> tuple["TieNetwork", np.ndarray]:
         """The network between the people marked in `kept`, and which ties it holds."""
@@ -231,8 +211,7 @@ class TieNetwork:
             _renumber(held)[self.triangles.sides[whole]],
         )
         ends = _renumber(kept)[self.ends[held]]
-        narrow = replace(self, people=int(kept.sum()), ends=ends, triangles=triangles)
-        return replace(narrow, features=self.features[held]), held
+        return TieNetwork(int(kept.sum()), ends, self.names, self.features[held], triangles), held
 
 
 def _renumber(kept: np.ndarray) -> np.ndarray:

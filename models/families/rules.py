@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import expit
 
-from wayfolk.models.families.classifier import TieClassifier
-from wayfolk.models.families.messages import triangle_messages
+from wayfolk.models.families.classifier import TieClassifier, triangle_messages
 from wayfolk.models.families.network import UNKNOWN, TieNetwork, hold_known
 from wayfolk.sensitive import ADULT_AGE
 
@@ -46,12 +45,13 @@ def score_rules(features: Mapping[str, np.ndarray], ties: int) -> np.ndarray:
 
 
 class WeakRules(TieClassifier):
-    """The rules' score, raised where two likely family ties close a triangle. Learns nothing."""
+    """The rules' score, raised where two likely family ties close a triangle. Learns nothing.
+
+    >>> WeakRules().predict(TieNetwork.of(np.array([[0, 1]]), {"rule_score": np.array([1.5])}))
+    array([1], dtype=int8)
+    """
 
     features = ["rule_score"]
-
-    def fit(self, network: TieNetwork, labels: np.ndarray, folds: np.ndarray | None = None) -> Self:
-        return self
 
     def infer(self, network: TieNetwork, known: np.ndarray | None = None) -> np.ndarray:
         score = network.column("rule_score").astype(np.float64)
@@ -74,7 +74,12 @@ def mark_crowded(network: TieNetwork, crowd_limit: int) -> np.ndarray:
 
 
 class SameSurname(TieClassifier):
-    """Family if the surnames match. Labels only say how sure each answer is."""
+    """Family if the surnames match. Labels only say how sure each answer is.
+
+    >>> network = TieNetwork.of(np.array([[0, 1], [1, 2]]), {"same_surname": np.array([1, 0])})
+    >>> SameSurname().fit(network, np.array([1, 0])).infer(network).round(2)
+    array([0.67, 0.33])
+    """
 
     features = ["same_surname"]
 

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator
 from sklearn.preprocessing import normalize
 
 from wayfolk.models.compiling import compiled
-from wayfolk.models.next_location.histories import Histories, Questions, Track
+from wayfolk.models.next_location.histories import Histories, Queries, Track
 from wayfolk.models.next_location.population import (
     Population,
     commonest,
@@ -41,18 +41,18 @@ class MarkovChain(BaseEstimator):
         self.population_ = Population().fit(histories)
         hits = np.ones(self.order)
         if self.order > 1:
-            questions = histories.ask_from(histories.cuts(0.5)).sample(5000)
-            answers, size = histories.track.place[questions.stop], len(histories.places)
+            queries = histories.ask_later(0.5).sample(5000)
+            answers, size = histories.track.place[queries.stop], len(histories.places)
             for step, alone in enumerate(np.eye(self.order)):
-                places = _rank_own(histories.track, questions, alone, size)[0]
+                places = _rank_own(histories.track, queries, alone, size)[0]
                 hits[step] += (places[:, 0] == answers).sum()
         self.weights_ = hits / hits.sum()
         return self
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+    def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places."""
 
-        def rank_batch(batch: Questions) -> Ranking:
+        def rank_batch(batch: Queries) -> Ranking:
             own = Ranking(*_rank_own(histories.track, batch, self.weights_, len(histories.places)))
             here = histories.windows(batch, 1)[:, 0]
             least = np.where(own.places >= 0, own.probabilities, 1).min(axis=1, keepdims=True)
@@ -62,7 +62,7 @@ class MarkovChain(BaseEstimator):
             others = everyone._replace(places=np.where(is_own, -1, everyone.places))
             return mix(here, (1, own), (np.minimum(left, least), others))
 
-        return rank_in_batches(rank_batch, questions, 4096)
+        return rank_in_batches(rank_batch, queries, 4096)
 
     def _everyone(self, here: np.ndarray) -> Ranking:
         everyone = self.population_
@@ -83,17 +83,17 @@ def _is_listed(places: np.ndarray, lists: np.ndarray) -> np.ndarray:
 
 @compiled
 def _rank_own(
-    track: Track, questions: Questions, weights: np.ndarray, size: int
+    track: Track, queries: Queries, weights: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Rank each person's own places. Of two with the same counts the more recent comes first."""
-    count, number_of = len(questions.stop), np.full(size, -1, np.int64)
+    count, number_of = len(queries.stop), np.full(size, -1, np.int64)
     places, probabilities = np.full((count, RANKS), -1, np.int64), np.zeros((count, RANKS))
-    for question in range(count):
-        past, seen = recall(track, questions, question, number_of)
+    for query in range(count):
+        past, seen = recall(track, queries, query, number_of)
         own = _own_probabilities(past.place, len(seen), weights)
         for rank in range(min(RANKS, len(seen) - 1)):
             best = own.argmax()
-            places[question, rank], probabilities[question, rank] = seen[best], own[best]
+            places[query, rank], probabilities[query, rank] = seen[best], own[best]
             own[best] = -1
         for place in seen:
             number_of[place] = -1
@@ -144,11 +144,11 @@ class FrequentSequences(BaseEstimator):
         clusters = min(int(np.sqrt(distinct)) * 2, distinct, _MOST_CLUSTERS)
         kmeans = KMeans(clusters, n_init=1, max_iter=20, random_state=self.seed).fit(habits)
         self.centres_ = sparse.csr_matrix(normalize(kmeans.cluster_centers_).round(4).T)
-        questions = histories.ask_from(histories.cuts(0))
-        cluster = self._nearest_centres(habits)[histories.person[questions.stop]]
-        paths = self._paths(cluster, histories.windows(questions, self.depth))
+        queries = histories.ask_later(0)
+        cluster = self._nearest_centres(habits)[histories.person[queries.stop]]
+        paths = self._paths(cluster, histories.windows(queries, self.depth))
         self.nodes_, node = np.unique(paths.ravel(), return_inverse=True)
-        answers = np.repeat(histories.track.place[questions.stop], self.depth + 1)
+        answers = np.repeat(histories.track.place[queries.stop], self.depth + 1)
         counts = count_pairs(node, answers, (len(self.nodes_), shape[1]))
         counts = counts.multiply(counts >= self.min_support).tocsr()
         is_frequent = counts.getnnz(axis=1) > 0
@@ -158,10 +158,10 @@ class FrequentSequences(BaseEstimator):
         self.shares_ = shares / shares.sum(axis=1, keepdims=True).clip(1)
         return self
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+    def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places. A person's cluster comes from their earlier visits."""
 
-        def rank_batch(batch: Questions) -> Ranking:
+        def rank_batch(batch: Queries) -> Ranking:
             windows = histories.windows(batch, self.depth)
             paths = self._paths(self._nearest_centres(self._habits(histories, batch)), windows)
             node = np.searchsorted(self.nodes_, paths)
@@ -175,12 +175,12 @@ class FrequentSequences(BaseEstimator):
             ]
             return mix(windows[:, -1], *parts)
 
-        return rank_in_batches(rank_batch, questions, 1024)
+        return rank_in_batches(rank_batch, queries, 1024)
 
-    def _habits(self, histories: Histories, questions: Questions) -> sparse.csr_matrix:
-        lengths = questions.stop - questions.first
+    def _habits(self, histories: Histories, queries: Queries) -> sparse.csr_matrix:
+        lengths = queries.stop - queries.first
         ends = np.append(0, lengths.cumsum())
-        visits = np.arange(ends[-1]) + np.repeat(questions.first - ends[:-1], lengths)
+        visits = np.arange(ends[-1]) + np.repeat(queries.first - ends[:-1], lengths)
         parts = np.ones(len(visits), np.float32), histories.track.place[visits], ends
         habits = sparse.csr_matrix(parts, shape=(len(lengths), len(histories.places)))
         return habits[:, : self.centres_.shape[0]]

@@ -8,24 +8,20 @@ from sklearn.base import BaseEstimator, clone
 
 from wayfolk.models.blending import choose_candidate
 from wayfolk.models.next_location.baselines import MarkovChain
-from wayfolk.models.next_location.histories import Histories, Questions
+from wayfolk.models.next_location.histories import Histories, Queries
 from wayfolk.models.next_location.lstm import PlaceLSTM
 from wayfolk.models.next_location.ranker import CandidateRanker
 from wayfolk.models.next_location.rankings import NextPlaceModel, Ranking, mix
 
-RANKER, MARKOV, HABIT = "Candidate ranker", "Markov", "Most frequent place"
-_HEDGED, _FORTNIGHT_S = "Ranker with 50% most frequent place", 14 * 86_400
-_FEWEST_QUESTIONS, _MOST_QUESTIONS = 30, 20_000
+RANKER, MARKOV, MOST_FREQUENT = "Candidate ranker", "Markov", "Most frequent place"
+_HALVED, _FORTNIGHT_S = "Ranker with 50% most frequent place", 14 * 86_400
+_FEWEST_QUERIES, _MOST_QUERIES = 30, 20_000
 _NETWORK_SHARES = (0.1, 0.3)
-
-
-def counting_baselines() -> dict[str, NextPlaceModel]:
-    """The baselines that hold nothing but counts over everyone, by name."""
-    return {
-        HABIT: MarkovChain(order=0),
-        MARKOV: MarkovChain(order=1),
-        "Weighted Markov": MarkovChain(order=5),
-    }
+COUNTING_BASELINES: dict[str, NextPlaceModel] = {
+    MOST_FREQUENT: MarkovChain(order=0),
+    MARKOV: MarkovChain(order=1),
+    "Weighted Markov": MarkovChain(order=5),
+}
 
 
 @dataclass(eq=False, repr=False)
@@ -42,10 +38,10 @@ class BlendedRanker(BaseEstimator):
         self.population_ = self.models_[0].population_
         return self
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+    def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places."""
-        rankings = [model.rank(histories, questions) for model in self.models_]
-        return _blend(histories, questions, rankings, self.share)
+        rankings = [model.rank(histories, queries) for model in self.models_]
+        return _blend(histories, queries, rankings, self.share)
 
 
 class Choice(NamedTuple):
@@ -63,29 +59,29 @@ def choose_model(histories: Histories, window: int = 5, seed: int = 0) -> Choice
     needs two. On under a fortnight the ranker cannot tell a weekday's ways from chance, so it
     starts as half the most frequent place. With too few visits to judge by, the choice is Markov.
     """
-    earlier = histories.before(histories.cuts(0.8))
+    earlier = histories.earlier()
     histories = histories.renumber(earlier.places)
-    questions = histories.ask_from(histories.cuts(0.8)).sample(_MOST_QUESTIONS, seed)
-    if min(len(questions.stop), len(earlier.track.place) - len(earlier.people)) < _FEWEST_QUESTIONS:
+    queries = histories.ask_later().sample(_MOST_QUERIES, seed)
+    if min(len(queries.stop), len(earlier.track.place) - len(earlier.people)) < _FEWEST_QUERIES:
         return Choice(MARKOV, MarkovChain(), [])
     ranker, network = CandidateRanker(seed=seed), PlaceLSTM(window, most_steps=400, seed=seed)
-    models = {**counting_baselines(), RANKER: ranker}
-    trials = {**models, RANKER: clone(ranker).set_params(most_questions=_MOST_QUESTIONS, epochs=5)}
+    models = {**COUNTING_BASELINES, RANKER: ranker}
+    trials = {**models, RANKER: clone(ranker).set_params(most_queries=_MOST_QUERIES, epochs=5)}
     rankings = {
-        name: clone(model).fit(earlier).rank(histories, questions) for name, model in trials.items()
+        name: clone(model).fit(earlier).rank(histories, queries) for name, model in trials.items()
     }
-    learnt = clone(network).fit(earlier).rank(histories, questions)
+    learnt = clone(network).fit(earlier).rank(histories, queries)
     blends: dict[str, tuple[NextPlaceModel, Ranking, float]] = {
         f"Ranker with {share:.0%} LSTM": (network, learnt, share) for share in _NETWORK_SHARES
     }
-    default = _HEDGED if np.ptp(histories.track.arrived_s) < _FORTNIGHT_S else RANKER
-    if default == _HEDGED:
-        blends[_HEDGED] = models[HABIT], rankings[HABIT], 0.5
+    default = _HALVED if np.ptp(histories.track.arrived_s) < _FORTNIGHT_S else RANKER
+    if default == _HALVED:
+        blends[_HALVED] = models[MOST_FREQUENT], rankings[MOST_FREQUENT], 0.5
     for name, (other, ranking, share) in blends.items():
         models[name] = BlendedRanker(ranker, other, share)
-        rankings[name] = _blend(histories, questions, [rankings[RANKER], ranking], share)
-    answers = histories.track.place[questions.stop]
-    scores = {name: ranking.reciprocal_ranks(answers) for name, ranking in rankings.items()}
+        rankings[name] = _blend(histories, queries, [rankings[RANKER], ranking], share)
+    answers = histories.track.place[queries.stop]
+    scores = {name: 1 / ranking.find_ranks(answers) for name, ranking in rankings.items()}
     errors = {name: 2.0 for name, (other, _, _) in blends.items() if other is network}
     best = choose_candidate(scores, default, errors)
     validation = [{"name": name, "mrr": float(scores[name].mean())} for name in scores]
@@ -93,7 +89,7 @@ def choose_model(histories: Histories, window: int = 5, seed: int = 0) -> Choice
 
 
 def _blend(
-    histories: Histories, questions: Questions, rankings: list[Ranking], share: float
+    histories: Histories, queries: Queries, rankings: list[Ranking], share: float
 ) -> Ranking:
-    here = histories.windows(questions, 1)[:, 0]
+    here = histories.windows(queries, 1)[:, 0]
     return mix(here, (1 - share, rankings[0]), (share, rankings[1]))

@@ -1,4 +1,4 @@
-"""People's visits as arrays, and the questions "where next?" that are put to a model."""
+"""People's visits as arrays, and the queries "where next?" that are put to a model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from wayfolk.frames import with_absent
-from wayfolk.models.next_location.sphere import to_points_km
+from wayfolk.models.sphere import to_points_km
 
-MEMORY = 2000  # the visits before a question that a model reads
+MEMORY = 2000  # the visits before a query that a model reads
+TRAINING_SHARE = 0.8  # of each person's visits, where later ones are held out
 _MIRROR_S = 10_000 * 604_800 + 86_400 * 6  # keeps weekends on weekends
 
 
@@ -23,22 +24,22 @@ class Track(NamedTuple):
     repeats: np.ndarray
 
 
-class Questions(NamedTuple):
+class Queries(NamedTuple):
     """Where does a person go after visits `first` to `stop` - 1 and then the places `ahead`?"""
 
     first: np.ndarray
     stop: np.ndarray
     ahead: np.ndarray
 
-    def take(self, rows: np.ndarray | slice) -> "Questions":
-        """Keep some of the questions."""
-        return Questions(self.first[rows], self.stop[rows], self.ahead[rows])
+    def take(self, rows: np.ndarray | slice) -> "Queries":
+        """Keep some of the queries."""
+        return Queries(self.first[rows], self.stop[rows], self.ahead[rows])
 
-    def sample(self, most: int, seed: int = 0) -> "Questions":
-        """Keep at most `most` questions, drawn at random and left in their order."""
+    def sample(self, most: int, seed: int = 0) -> "Queries":
+        """Keep at most `most` queries, drawn at random and left in their order."""
         return self.take(np.sort(np.random.default_rng(seed).permutation(len(self.stop))[:most]))
 
-    def after(self, places: np.ndarray) -> "Questions":
+    def after(self, places: np.ndarray) -> "Queries":
         """Ask again, each as if the person had gone on to one more place."""
         return self._replace(ahead=np.column_stack([self.ahead, places]))
 
@@ -92,8 +93,9 @@ class Histories:
         """For each person, the first visit after that share of their visits."""
         return self.offsets[:-1] + np.maximum(np.diff(self.offsets) * share, 1).astype(np.int64)
 
-    def before(self, cuts: np.ndarray) -> Self:
-        """Keep each person's visits before their cut, and only the places of those visits."""
+    def earlier(self, share: float = TRAINING_SHARE) -> Self:
+        """Keep that share of each person's visits, and only the places of those visits."""
+        cuts = self.cuts(share)
         is_kept = np.arange(len(self.track.place)) < cuts[self.person]
         track = Track(*(column[is_kept] for column in self.track))
         seen, place = np.unique(track.place, return_inverse=True)
@@ -118,21 +120,23 @@ class Histories:
         track = self.track._replace(place=number.astype(np.int64)[self.track.place])
         return replace(self, track=track, places=places)
 
-    def ask_from(self, cuts: np.ndarray) -> Questions:
-        """Ask about every visit from each person's cut on. The answer is `track.place[stop]`."""
-        return self.ask(np.flatnonzero(np.arange(len(self.person)) >= cuts[self.person]))
+    def ask_later(self, share: float = TRAINING_SHARE) -> Queries:
+        """Ask about every visit that `earlier` leaves out. The answer is `track.place[stop]`."""
+        return self.ask(
+            np.flatnonzero(np.arange(len(self.person)) >= self.cuts(share)[self.person])
+        )
 
-    def ask_next(self) -> Questions:
+    def ask_next(self) -> Queries:
         """Ask where each person goes after their last visit."""
         return self.ask(self.offsets[1:].copy())
 
-    def windows(self, questions: Questions, length: int) -> np.ndarray:
-        """The last `length` places before each question; -1 where the history is shorter."""
-        rows = questions.stop[:, None] + np.arange(-length, 0)
-        seen = np.where(rows >= questions.first[:, None], self.track.place[rows.clip(0)], -1)
-        return np.hstack([seen, questions.ahead])[:, -length:]
+    def windows(self, queries: Queries, length: int) -> np.ndarray:
+        """The last `length` places before each query; -1 where the history is shorter."""
+        rows = queries.stop[:, None] + np.arange(-length, 0)
+        seen = np.where(rows >= queries.first[:, None], self.track.place[rows.clip(0)], -1)
+        return np.hstack([seen, queries.ahead])[:, -length:]
 
-    def ask(self, stop: np.ndarray) -> Questions:
+    def ask(self, stop: np.ndarray) -> Queries:
         """Ask what follows each visit `stop` - 1."""
         first = np.maximum(self.offsets[self.person[stop - 1]], stop - MEMORY)
-        return Questions(first, stop, np.empty((len(stop), 0), np.int64))
+        return Queries(first, stop, np.empty((len(stop), 0), np.int64))

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from wayfolk.models.next_location.histories import Histories, Questions
+from wayfolk.models.next_location.histories import Histories, Queries
 from wayfolk.models.next_location.population import Population, pick
 from wayfolk.models.next_location.rankings import RANKS, Ranking, keep_best
 
@@ -36,9 +36,9 @@ class PlaceLSTM(BaseEstimator):
 
         self.population_ = Population().fit(histories)
         self.by_frequency_ = np.argsort(-self.population_.visits_, kind="stable")
-        questions = histories.ask_from(histories.cuts(0))
-        windows = torch.from_numpy(self._number(histories.windows(questions, self.window)))
-        answers = torch.from_numpy(self._number(histories.track.place[questions.stop]) - 1)
+        queries = histories.ask_later(0)
+        windows = torch.from_numpy(self._number(histories.windows(queries, self.window)))
+        answers = torch.from_numpy(self._number(histories.track.place[queries.stop]) - 1)
         steps = min(max(self.epochs * len(answers) // _BATCH, _FEWEST_STEPS), self.most_steps)
         with seeded(self.seed):
             network = PlaceNetwork(len(self.by_frequency_), steps)
@@ -48,23 +48,23 @@ class PlaceLSTM(BaseEstimator):
         self.weights_ = read_weights(network)
         return self
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+    def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places."""
 
         def best(probabilities: np.ndarray, _: slice) -> np.ndarray:
             most = min(RANKS, probabilities.shape[1])
             return np.sort(np.argpartition(probabilities, -most, axis=1)[:, -most:], axis=1)
 
-        return keep_best(*self._choose(histories, questions, best))
+        return keep_best(*self._choose(histories, queries, best))
 
-    def draw(self, histories: Histories, questions: Questions, uniform: np.ndarray) -> Ranking:
-        """Sample one next place for each question, by its number in `uniform` from 0 to 1."""
+    def draw(self, histories: Histories, queries: Queries, uniform: np.ndarray) -> Ranking:
+        """Sample one next place for each query, by its number in `uniform` from 0 to 1."""
 
         def drawn(probabilities: np.ndarray, rows: slice) -> np.ndarray:
             total = probabilities.cumsum(axis=1)
             return (total > uniform[rows, None] * total[:, -1:]).argmax(axis=1, keepdims=True)
 
-        return self._choose(histories, questions, drawn)
+        return self._choose(histories, queries, drawn)
 
     def _number(self, places: np.ndarray) -> np.ndarray:
         return pick(np.argsort(self.by_frequency_) + 1, places)
@@ -72,7 +72,7 @@ class PlaceLSTM(BaseEstimator):
     def _choose(
         self,
         histories: Histories,
-        questions: Questions,
+        queries: Queries,
         choose: Callable[[np.ndarray, slice], np.ndarray],
     ) -> Ranking:
         """Apply `choose` to the probabilities of all places but the present one, in batches."""
@@ -81,7 +81,7 @@ class PlaceLSTM(BaseEstimator):
         from wayfolk.models.networks import seeded, write_weights
         from wayfolk.models.next_location.networks import PlaceNetwork
 
-        windows = self._number(histories.windows(questions, self.window))
+        windows = self._number(histories.windows(queries, self.window))
         size, columns, shares = max(_CELLS // len(self.by_frequency_), 1), [], []
         with seeded(self.seed), torch.no_grad():
             network = PlaceNetwork(len(self.by_frequency_)).eval()

@@ -54,7 +54,7 @@ class PlaceNetwork(lightning.LightningModule):
 
 
 class Scorer(lightning.LightningModule):
-    """Two hidden layers over a candidate and its question, beside a linear term."""
+    """Two hidden layers over a candidate and its query, beside a linear term."""
 
     def __init__(self, candidates: Candidates, steps: int) -> None:
         super().__init__()
@@ -73,12 +73,12 @@ class Scorer(lightning.LightningModule):
     def forward(
         self, is_there: torch.Tensor, features: torch.Tensor, context: torch.Tensor
     ) -> torch.Tensor:
-        """Return a row of scores a question, the last for a place that is no candidate."""
+        """Return a row of scores a query, the last for a place that is no candidate."""
         features, context = self._scale("feature", features), self._scale("context", context)
-        question = is_there.nonzero()[:, 0]
+        query = is_there.nonzero()[:, 0]
         kept = dropout(features.new_ones(len(context), features.shape[1]), 0.1, self.training)
-        features = features * kept.index_select(0, question)
-        about = self.context(dropout(context, 0.3, self.training)).index_select(0, question)
+        features = features * kept.index_select(0, query)
+        about = self.context(dropout(context, 0.3, self.training)).index_select(0, query)
         hidden = self.deeper((self.candidate(features) + about).relu()).relu()
         scores = torch.full_like(is_there, -torch.inf, dtype=torch.float32)
         scores = scores.masked_scatter(is_there, self.score(hidden) + self.direct(features))
@@ -100,7 +100,7 @@ class Scorer(lightning.LightningModule):
 def train_scorer(
     candidates: Candidates, answers: np.ndarray, epochs: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """Train on each question's candidates and the column of its answer; return the weights."""
+    """Train on each query's candidates and the column of its answer; return the weights."""
     is_there = candidates.places >= 0
     firsts = np.append(0, is_there.sum(axis=1).cumsum())
 

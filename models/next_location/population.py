@@ -23,15 +23,6 @@ def count_pairs(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape=shape)
 
 
-def count_moves(histories: Histories, fewest_people: int = 1) -> sparse.csr_matrix:
-    """Count how often one place is followed by another, where enough people made that move."""
-    person, place, size = histories.person, histories.track.place, len(histories.places)
-    later = 1 + np.flatnonzero(np.diff(person) == 0)
-    moves = pl.DataFrame({"person": person[later], "here": place[later - 1], "there": place[later]})
-    moves = moves.filter(pl.n_unique("person").over("here", "there") >= fewest_people)
-    return count_pairs(moves["here"].to_numpy(), moves["there"].to_numpy(), (size, size))
-
-
 def look_up(counts: sparse.csr_matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Return `counts[rows, columns]`, which broadcast, with 0 outside the matrix."""
     rows, columns = np.broadcast_arrays(rows, columns)
@@ -64,16 +55,18 @@ class Population(BaseEstimator):
         by_person = count_pairs(histories.person, track.place, (len(histories.people), size))
         self.visitors_ = by_person.getnnz(axis=0)
         self.popular_ = np.lexsort((-self.visits_, -self.visitors_))[:POPULAR]
-        self.moves_ = count_moves(histories, fewest_people=2)  # one person's moves are their track
+        later, square = histories.ask_later(0).stop, (size, size)
+        here, there = track.place[later - 1], track.place[later]
+        moves = pl.DataFrame({"person": histories.person[later], "here": here, "there": there})
+        # A move that one person alone made is part of their track.
+        shared = moves.filter(pl.n_unique("person").over("here", "there") > 1)
+        self.moves_ = count_pairs(shared["here"].to_numpy(), shared["there"].to_numpy(), square)
         self.successors_ = commonest(self.moves_, POPULAR // 2)
         self.day_parts_ = count_pairs(track.place, day_part(track.arrived_s), (size, DAY_PARTS))
         self.categories_ = histories.places["category"].drop_nulls().unique().sort().to_list()
         category = self.place_categories_ = self.number_categories(histories)
-        moves = count_moves(histories).tocoo()
-        self.category_moves_ = sparse.csr_matrix(
-            (moves.data, (category[moves.row], category[moves.col])),
-            shape=(len(self.categories_) + 1,) * 2,
-        )
+        kinds = len(self.categories_) + 1
+        self.category_moves_ = count_pairs(category[here], category[there], (kinds, kinds))
         return self
 
     def places(self) -> pl.DataFrame:

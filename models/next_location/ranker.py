@@ -8,7 +8,7 @@ from scipy.spatial import KDTree
 from scipy.special import softmax
 from sklearn.base import BaseEstimator
 
-from wayfolk.models.next_location.histories import Histories, Questions
+from wayfolk.models.next_location.histories import Histories, Queries
 from wayfolk.models.next_location.population import DAY_PARTS, Population, day_part, look_up, pick
 from wayfolk.models.next_location.rankings import Ranking, keep_best, rank_in_batches
 from wayfolk.models.next_location.tallies import MARKS, TALLIES, tally_places
@@ -25,7 +25,7 @@ _FEW_VISITS = 40_000  # with fewer, the visits are also learnt backwards
 
 
 class Candidates(NamedTuple):
-    """`places` has a row a question, padded with -1; `features` a row for each place in it."""
+    """`places` has a row a query, padded with -1; `features` a row for each place in it."""
 
     places: np.ndarray
     features: np.ndarray
@@ -33,26 +33,26 @@ class Candidates(NamedTuple):
 
 
 def describe_candidates(
-    histories: Histories, questions: Questions, population: Population, is_mirrored: bool = False
+    histories: Histories, queries: Queries, population: Population, is_mirrored: bool = False
 ) -> Candidates:
     """Find and describe candidates. `histories` must number its places as `population` does."""
-    points_km, trail = histories.points_km, histories.windows(questions, _TRAIL)[:, ::-1]
+    points_km, trail = histories.points_km, histories.windows(queries, _TRAIL)[:, ::-1]
     trail = np.where(trail < 0, trail[:, :1], trail)
     offered = _offer(population, points_km, trail[:, 0])
     places, own, totals, context, habits = tally_places(
-        histories.track, questions, points_km, OWN, offered, population.popular_, FEWEST
+        histories.track, queries, points_km, OWN, offered, population.popular_, FEWEST
     )
-    question, place = np.nonzero(places >= 0)[0], places[places >= 0]
+    query, place = np.nonzero(places >= 0)[0], places[places >= 0]
     tallies, marks = own[:, : len(TALLIES)], own[:, len(TALLIES) :]
     hour, weekday = context[:, :1], context[:, 1:2]
-    part = day_part(3600 * hour[question, 0]).astype(int)
+    part = day_part(3600 * hour[query, 0]).astype(int)
     features = [
         np.log(tallies + 0.02),
-        np.sqrt(tallies / (totals[question] + 0.02)),
+        np.sqrt(tallies / (totals[query] + 0.02)),
         np.log(np.where(marks > 0, marks, _NEVER)),
-        _describe_population(population, histories, trail[question, :2], place, part),
+        _describe_population(population, histories, trail[query, :2], place, part),
         _describe_geometry(points_km, trail, places, habits[:, 0]),
-        habits[question, 1] * (place == trail[question, 1])[:, None],
+        np.where((place == trail[query, 1])[:, None], habits[query, 1], 0),
     ]
     angles = hour * np.array([1, 2], np.float32) * np.pi / 12
     about = [np.log(totals + 0.02), np.log(context + 0.1), np.sin(angles), np.cos(angles)]
@@ -106,12 +106,12 @@ def _describe_geometry(
 ) -> np.ndarray:
     """Distances to the last places, and whether the trip goes on as it came and as far as usual."""
     is_there = places >= 0
-    question, behind = np.nonzero(is_there)[0], points_km[trail[:, [0, 1, 2, 3, 5]]]
-    to_km = _length_km(behind[question] - points_km[places[is_there], None])
-    came_km, out_km = _length_km(behind[:, 1:] - behind[:, :1])[question], to_km[:, :1]
+    query, behind = np.nonzero(is_there)[0], points_km[trail[:, [0, 1, 2, 3, 5]]]
+    to_km = _length_km(behind[query] - points_km[places[is_there], None])
+    came_km, out_km = _length_km(behind[:, 1:] - behind[:, :1])[query], to_km[:, :1]
     spread = np.full(places.shape, np.inf, np.float32)
     spread[is_there] = out_km[:, 0]
-    nearer = (spread[question] < out_km).sum(axis=1, keepdims=True)
+    nearer = (spread[query] < out_km).sum(axis=1, keepdims=True)
     columns = [
         np.log(to_km),
         np.log(came_km),
@@ -119,7 +119,7 @@ def _describe_geometry(
         np.log1p(nearer),
         to_km[:, :2] < 0.05,
         np.exp(-out_km / np.array([0.3, 1.5], np.float32)),
-        np.where(out_km == _UNKNOWN_KM, 0, np.abs(np.log(out_km) + 1 - log_hops[question])),
+        np.where(out_km == _UNKNOWN_KM, 0, np.abs(np.log(out_km) + 1 - log_hops[query])),
     ]
     return np.hstack(columns, dtype=np.float32)
 
@@ -138,7 +138,7 @@ class CandidateRanker(BaseEstimator):
     """
 
     epochs: int = 10
-    most_questions: int = 100_000
+    most_queries: int = 100_000
     seed: int = 0
 
     def fit(self, histories: Histories) -> Self:
@@ -146,7 +146,7 @@ class CandidateRanker(BaseEstimator):
         from wayfolk.models.next_location.networks import train_scorer
 
         self.population_ = Population().fit(histories)
-        is_small = len(histories.track.place) < min(_FEW_VISITS, self.most_questions / 2)
+        is_small = len(histories.track.place) < min(_FEW_VISITS, self.most_queries / 2)
         examples = [
             example
             for is_mirrored in ([False, True] if is_small else [False])
@@ -159,35 +159,35 @@ class CandidateRanker(BaseEstimator):
         self.weights_ = train_scorer(candidates, np.concatenate(answers), self.epochs, self.seed)
         return self
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking:
+    def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places. Their probabilities leave room for a place that is no candidate."""
 
-        def rank_batch(batch: Questions) -> Ranking:
+        def rank_batch(batch: Queries) -> Ranking:
             candidates = describe_candidates(histories, batch, self.population_)
             return keep_best(candidates.places, softmax(self._score(candidates), axis=1)[:, :-1])
 
-        return rank_in_batches(rank_batch, questions, _BATCH)
+        return rank_in_batches(rank_batch, queries, _BATCH)
 
     def _describe_block(
         self, histories: Histories, block: int, is_mirrored: bool
     ) -> list[tuple[Candidates, np.ndarray]]:
-        """Describe one fifth's questions, with the column of each answer; the last is elsewhere."""
+        """Describe one fifth's queries, with the column of each answer; the last is elsewhere."""
         histories = histories.mirrored() if is_mirrored else histories
-        opens, closes = histories.cuts(block / _BLOCKS), histories.cuts((block + 1) / _BLOCKS)
-        population = Population().fit(histories.before(opens))
+        population = Population().fit(histories.earlier(block / _BLOCKS))
         histories = histories.renumber(population.places())
-        questions = histories.ask_from(opens)
-        questions = questions.take(questions.stop < closes[histories.person[questions.stop]])
-        questions = questions.sample(self.most_questions // _BLOCKS, self.seed)
+        closes = histories.cuts((block + 1) / _BLOCKS)
+        queries = histories.ask_later(block / _BLOCKS)
+        queries = queries.take(queries.stop < closes[histories.person[queries.stop]])
+        queries = queries.sample(self.most_queries // _BLOCKS, self.seed)
 
         def describe(at: int) -> tuple[Candidates, np.ndarray]:
-            batch = questions.take(slice(at, at + _BATCH))
+            batch = queries.take(slice(at, at + _BATCH))
             found = describe_candidates(histories, batch, population, is_mirrored)
             is_answer = found.places == histories.track.place[batch.stop][:, None]
             column = np.where(is_answer.any(axis=1), is_answer.argmax(axis=1), is_answer.shape[1])
             return found._replace(features=found.features.astype(np.float16)), column
 
-        return in_threads(describe, range(0, len(questions.stop), _BATCH))
+        return in_threads(describe, range(0, len(queries.stop), _BATCH))
 
     def _score(self, candidates: Candidates) -> np.ndarray:
         """`Scorer.forward` in NumPy, so that scoring does not wait for torch to load."""

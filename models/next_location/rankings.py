@@ -1,11 +1,11 @@
-"""What every next-place model gives: for each question, its likeliest places in order."""
+"""What every next-place model gives: for each query, its likeliest places in order."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from wayfolk.models.next_location.histories import Histories, Questions
+from wayfolk.models.next_location.histories import Histories, Queries
 from wayfolk.models.next_location.population import Population
 from wayfolk.models.parallel import in_batches
 
@@ -13,14 +13,15 @@ RANKS = 10
 
 
 class Ranking(NamedTuple):
-    """A row a question. Where places run out, they are -1 with probability 0."""
+    """A row a query. Where places run out, they are -1 with probability 0."""
 
     places: np.ndarray
     probabilities: np.ndarray
 
-    def reciprocal_ranks(self, answers: np.ndarray) -> np.ndarray:
-        """1 / the rank of each true place, or 0 where it is not listed."""
-        return (self.places == answers[:, None]) @ (1 / np.arange(1, self.places.shape[1] + 1))
+    def find_ranks(self, answers: np.ndarray) -> np.ndarray:
+        """The rank of each true place, from 1; infinite where it is not listed."""
+        is_right = self.places == answers[:, None]
+        return np.where(is_right.any(axis=1), is_right.argmax(axis=1) + 1, np.inf)
 
 
 class NextPlaceModel(Protocol):
@@ -30,7 +31,7 @@ class NextPlaceModel(Protocol):
 
     def fit(self, histories: Histories) -> Self: ...
 
-    def rank(self, histories: Histories, questions: Questions) -> Ranking: ...
+    def rank(self, histories: Histories, queries: Queries) -> Ranking: ...
 
 
 def keep_best(places: np.ndarray, probabilities: np.ndarray) -> Ranking:
@@ -53,9 +54,7 @@ def mix(here: np.ndarray, *parts: tuple[float | np.ndarray, Ranking]) -> Ranking
     return keep_best(np.where(is_repeat | (places == here[:, None]), -1, places), total)
 
 
-def rank_in_batches(
-    rank: Callable[[Questions], Ranking], questions: Questions, size: int
-) -> Ranking:
-    """Rank a batch of questions a core, so that memory follows the batch."""
-    parts = in_batches(lambda rows: rank(questions.take(rows)), len(questions.stop), size)
+def rank_in_batches(rank: Callable[[Queries], Ranking], queries: Queries, size: int) -> Ranking:
+    """Rank a batch of queries a core, so that memory follows the batch."""
+    parts = in_batches(lambda rows: rank(queries.take(rows)), len(queries.stop), size)
     return Ranking(*map(np.concatenate, zip(*parts, strict=True)))

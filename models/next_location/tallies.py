@@ -8,7 +8,7 @@ recency, so 0 is here, where the person is now.
 import numpy as np
 
 from wayfolk.models.compiling import compiled
-from wayfolk.models.next_location.histories import Questions, Track
+from wayfolk.models.next_location.histories import Queries, Track
 
 BY_RECENCY = (
     *("visits", "last_3", "last_10", "last_40", "last_hours", "last_days", "last_weeks"),
@@ -82,10 +82,10 @@ def weigh_by_recency(past: Track, sums: np.ndarray) -> None:
             1 / (1 + age_s / HOUR_S) ** 2,
             1 / (1 + age_s / (3 * DAY_S)) ** 3,
             1 / (1 + age_s / (30 * DAY_S)) ** 3,
-            1.0 * (latest_s[at] // DAY_S == now_s // DAY_S),
+            1.0 if latest_s[at] // DAY_S == now_s // DAY_S else 0.0,
             repeats[at] - 1.0,
-            _fade(steps) * (arrived_s[at] - left_s >= BREAK_S),
-            _fade(steps) * (arrived_s[at] - previous_s[there] < 14 * HOUR_S),
+            _fade(steps) if arrived_s[at] - left_s >= BREAK_S else 0.0,
+            _fade(steps) if arrived_s[at] - previous_s[there] < 14 * HOUR_S else 0.0,
             _fade(steps)
             / (1 + ((left_s - previous_s[there] - away_s) / (HOUR_S + away_s / 5)) ** 2),
         )
@@ -97,26 +97,25 @@ def weigh_by_recency(past: Track, sums: np.ndarray) -> None:
 def weigh_by_sequence(past: Track, sums: np.ndarray) -> None:
     """Weighs what came after, or before, the same places as the last three."""
     place, arrived_s, latest_s, _ = past
-    last, until_here, times_ago = len(place) - 1, np.zeros(len(place)), 0
+    last, until_here, times_ago = len(place) - 1, np.zeros(len(place)), (place[:-1] == 0).sum()
     for at in range(last - 1, -1, -1):
         until_here[at] = 1 if place[at + 1] == 0 else 0.6 * until_here[at + 1]
-        times_ago += place[at] == 0
     since_here, here_s = 1e9, -1e18
     for at in range(len(place)):
         fade, one = _fade(last - at), since_here == 1
         two = at > 1 and place[at - 2] == place[last - 1]
         three = at > 2 and place[at - 3] == place[last - 2]
         weights = (
-            1.0 * one,
-            (fade - 0.15) * one,
-            one / (1 + times_ago / 4) ** 2 if one else 0.0,
-            fade * (one and arrived_s[at] - here_s < BREAK_S),
-            fade * (one and two),
-            fade * (one and two and three),
-            fade * two,
+            1.0 if one else 0.0,
+            fade - 0.15 if one else 0.0,
+            1 / (1 + times_ago / 4) ** 2 if one else 0.0,
+            fade if one and arrived_s[at] - here_s < BREAK_S else 0.0,
+            fade if one and two else 0.0,
+            fade if one and two and three else 0.0,
+            fade if two else 0.0,
             fade / since_here**2,
             fade / (1 + max(arrived_s[at] - here_s, 0) / HOUR_S) ** 2,
-            fade * (until_here[at] == 1),
+            fade if until_here[at] == 1 else 0.0,
             fade * until_here[at],
         )
         _add(sums, place[at], _SEQUENCE, weights)
@@ -144,9 +143,9 @@ def weigh_by_likeness(past: Track, nearness: np.ndarray, sums: np.ndarray) -> No
         trail = 0.6 * trail + on_trail[origin]
         weights = (
             fade * nearness[origin, 0],
-            fade * nearness[origin, 0] * nearness[place[at - 2], 1] * (at > 1),
+            fade * nearness[origin, 0] * nearness[place[at - 2], 1] if at > 1 else 0.0,
             fade * trail,
-            fade * trail * trail * (origin == 0),
+            fade * trail * trail if origin == 0 else 0.0,
             fade * after_here[origin] / visits[origin],
             fade * shared[origin] / visits[origin],
         )
@@ -165,13 +164,13 @@ def weigh_by_clock(past: Track, sums: np.ndarray) -> float:
     weekend_probability = likely_days[5] + likely_days[6]
     for at in range(len(place)):
         fade, left_s = _fade(len(place) - 1 - at), latest_s[max(at - 1, 0)]
-        hour = fade * _ALIKE[_half_hour(left_s - now_s + 900)] * (at > 0)
+        hour = fade * _ALIKE[_half_hour(left_s - now_s + 900)] if at > 0 else 0.0
         likely, day = fade * likely_hours[_half_hour(arrived_s[at])], weekday_of(arrived_s[at])
         weights = (
             hour,
-            hour * ((weekday_of(left_s) > 4) == (today > 4)),
-            hour * (weekday_of(left_s) == today),
-            hour * (place[at - 1] == 0),
+            hour if (weekday_of(left_s) > 4) == (today > 4) else 0.0,
+            hour if weekday_of(left_s) == today else 0.0,
+            hour if place[at - 1] == 0 else 0.0,
             likely,
             likely * (weekend_probability if day > 4 else max(1 - weekend_probability, 0)),
             likely * likely_days[day],
@@ -198,7 +197,7 @@ def _expect_arrival(past: Track) -> tuple[np.ndarray, np.ndarray, float]:
         hours[_half_hour(now_s + gap_s if gap_s < BREAK_S else arrived_s[at])] += weight
         days[weekday_of(now_s + gap_s)] += weight
         usual[_half_hour(arrived_s[at])] += 1
-        breaks, total = breaks + weight * (gap_s >= BREAK_S), total + weight
+        breaks, total = breaks + (weight if gap_s >= BREAK_S else 0.0), total + weight
     smooth = np.zeros(48)
     for half_hour in range(48):
         expected, seen = 0.0, 0.5
@@ -214,7 +213,7 @@ def _expect_arrival(past: Track) -> tuple[np.ndarray, np.ndarray, float]:
 @compiled
 def tally_places(
     track: Track,
-    questions: Questions,
+    queries: Queries,
     points_km: np.ndarray,
     most_own: int,
     offered: np.ndarray,
@@ -223,8 +222,8 @@ def tally_places(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Choose candidates: the person's likeliest places, those `offered`, `fillers` up to `fewest`.
 
-    Returns each question's candidates, padded with -1; a row of `TALLIES` and `MARKS` for each
-    candidate in turn; each question's tallies over all places; its `CONTEXT`; and its `HABITS`.
+    Returns each query's candidates, padded with -1; a row of `TALLIES` and `MARKS` for each
+    candidate in turn; each query's tallies over all places; its `CONTEXT`; and its `HABITS`.
     """
     count, width = len(offered), most_own + offered.shape[1]
     candidates = np.full((count, width), -1, np.int64)
@@ -233,14 +232,14 @@ def tally_places(
     context = np.zeros((count, len(CONTEXT)), np.float32)
     habits = np.zeros((count, len(HABITS), 3), np.float32)
     number_of = np.full(len(points_km), -1, np.int64)
-    for question in range(count):
-        past, seen = recall(track, questions, question, number_of)
-        sums = _tally(past, _nearness(seen, points_km), context[question])
-        _average_habits(past, seen, points_km, habits[question])
-        chosen = _choose_own(sums, seen, totals[question], candidates[question, :most_own])
-        chosen = _offer(offered[question], seen[0], candidates[question], chosen)
-        chosen = _offer(fillers, seen[0], candidates[question, :fewest], chosen)
-        for place in candidates[question, :chosen]:
+    for query in range(count):
+        past, seen = recall(track, queries, query, number_of)
+        sums = _tally(past, _nearness(seen, points_km), context[query])
+        _average_habits(past, seen, points_km, habits[query])
+        chosen = _choose_own(sums, seen, totals[query], candidates[query, :most_own])
+        chosen = _offer(offered[query], seen[0], candidates[query], chosen)
+        chosen = _offer(fillers, seen[0], candidates[query, :fewest], chosen)
+        for place in candidates[query, :chosen]:
             if number_of[place] >= 0:
                 for column in range(_COLUMNS):
                     evidence[row, column] = sums[number_of[place], column]
@@ -252,21 +251,21 @@ def tally_places(
 
 @compiled
 def recall(
-    track: Track, questions: Questions, question: int, number_of: np.ndarray
+    track: Track, queries: Queries, query: int, number_of: np.ndarray
 ) -> tuple[Track, np.ndarray]:
-    """Return a question's history with its places numbered by recency, and those places.
+    """Return a query's history with its places numbered by recency, and those places.
 
     A place `ahead` is reached as soon as it was on the most similar trip. `number_of` gets
     the numbers; the caller sets it back to -1.
     """
-    first, known = questions.first[question], questions.stop[question] - questions.first[question]
-    rows = np.ones((5, known + questions.ahead.shape[1]), np.int64)
+    first, known = queries.first[query], queries.stop[query] - queries.first[query]
+    rows = np.ones((5, known + queries.ahead.shape[1]), np.int64)
     place, arrived_s, latest_s, repeats, seen = rows[0], rows[1], rows[2], rows[3], rows[4]
     for at in range(known):
         place[at], arrived_s[at] = track.place[first + at], track.arrived_s[first + at]
         latest_s[at], repeats[at] = track.latest_s[first + at], track.repeats[first + at]
     for at in range(known, len(place)):
-        place[at] = questions.ahead[question, at - known]
+        place[at] = queries.ahead[query, at - known]
         gap_s = _recall_gap(Track(place, arrived_s, latest_s, repeats), known, at)
         arrived_s[at] = latest_s[at] = latest_s[at - 1] + gap_s
     count = 0
@@ -286,8 +285,9 @@ def _recall_gap(past: Track, known: int, at: int) -> int:
     for earlier in range(1, known):
         then_s = latest_s[earlier - 1]
         hours_apart = abs((then_s - now_s + DAY_S // 2) % DAY_S - DAY_S // 2) / HOUR_S
-        match = 4 * (place[earlier - 1] == place[at - 1]) + 2 * (place[earlier] == place[at])
-        match += (weekday_of(then_s) == weekday_of(now_s)) + 1 / (1 + hours_apart)
+        is_from, is_to = place[earlier - 1] == place[at - 1], place[earlier] == place[at]
+        match = (1 if weekday_of(then_s) == weekday_of(now_s) else 0) + 1 / (1 + hours_apart)
+        match += (4 if is_from else 0) + (2 if is_to else 0)
         if match >= best:
             gap_s, best = arrived_s[earlier] - then_s, match
     return gap_s
@@ -311,10 +311,10 @@ def _average_habits(
         squared = _squared_km(points_km, seen[place[at]], seen[place[at - 1]])
         values = (
             np.log(np.sqrt(squared) + 0.02) + 1 if squared >= 0 else 0.0,
-            (at > 1 and place[at - 2] == place[at]) - 0.2,
+            0.8 if at > 1 and place[at - 2] == place[at] else -0.2,
             np.log(max(past.arrived_s[at] - past.latest_s[at - 1], 0) / HOUR_S + 0.003),
         )
-        weights, lately = (lately, 1.0, 1.0 * (place[at - 1] == 0)), 0.9 * lately
+        weights, lately = (lately, 1.0, 1.0 if place[at - 1] == 0 else 0.0), 0.9 * lately
         for kind in range(3):
             totals[kind] += weights[kind]
             for habit in range(3):

@@ -23,7 +23,7 @@ if _workers := os.environ.get("WAYFOLK_WORKERS"):
     for _name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(_name, _workers)
 
-__all__ = ["InputError", "load_job", "run", "score"]
+__all__ = ["InputError", "evaluate", "load_job", "run", "score"]
 
 
 def __getattr__(name: str) -> Any:

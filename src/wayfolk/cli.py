@@ -2,14 +2,16 @@
 
 import atexit
 import gc
+import logging
 import os
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError
 
-from wayfolk.commands import checking, erasing, examples, models, running, serving
-from wayfolk.commands.console import start_console
+from wayfolk.commands import examples, managing, running, serving
 from wayfolk.errors import WayfolkError
 from wayfolk.storage.workspace import workspace
 from wayfolk.tasks.scrubbing import scrubbed
@@ -19,18 +21,47 @@ app = App(
     help="Turn a mobile operator's or a carrier's raw records into predictions.",
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [examples.demo, examples.example, checking.check]
+COMMANDS: list[Callable[..., None]] = [examples.demo, examples.example, running.check]
 COMMANDS += [
     running.run,
     running.score,
     serving.serve,
     running.evaluate,
-    erasing.forget,
-    erasing.clean,
+    managing.forget,
+    managing.clean,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
-app.command(models.models).sort_key = COMMANDS.index(serving.serve) + 0.5
+app.command(managing.models).sort_key = COMMANDS.index(serving.serve) + 0.5
+
+
+class _Progress(logging.Handler):
+    """Prints notices, and each step once with the time at which it began."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.started, self.step = time.monotonic(), ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if record.name != "wayfolk.progress":
+            print(message, file=sys.stderr)
+        elif message != self.step:
+            self.step = message
+            print(f"{time.monotonic() - self.started:6.1f} s  {message}", file=sys.stderr)
+
+
+@contextmanager
+def start_console() -> Iterator[None]:
+    """Show our own progress in place of Prefect's log, which still reaches its UI."""
+    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    logger, handler = logging.getLogger("wayfolk"), _Progress()
+    logger.setLevel(logging.INFO)
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -27,7 +27,12 @@ def fingerprint_rows(rows: pl.DataFrame) -> pl.Series:
             bits = column.to_frame("text").select(text).to_series().to_numpy()
         else:
             bits = (
-                column.cast(pl.Float64).fill_nan(None).fill_null(np.inf).to_numpy().view(np.uint64)
+                column.to_physical()
+                .cast(pl.Float64)
+                .fill_nan(None)
+                .fill_null(np.inf)
+                .to_numpy()
+                .view(np.uint64)
             )
         hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MIXER
         hashes ^= hashes >> np.uint64(29)

@@ -9,21 +9,24 @@ from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import load_job
 
 if TYPE_CHECKING:
-    from wayfolk.tasks.publish import RunResult
+    from wayfolk.tasks.publish.output import RunResult
 
-__all__ = ["InputError", "load_job", "run", "score"]
+__all__ = ["InputError", "evaluate", "load_job", "run", "score"]
 
 
 def run(job: Job | str | Path, **parameters: Any) -> "RunResult":
     """Train, evaluate, store a version and score. Takes `as_of`, `out`, `reveal` and `promote`."""
-    return _call_flow(job, None, parameters)
+    job = job if isinstance(job, Job) else load_job(job)
+    return load_flow(job).training_flow(job, **parameters)
 
 
 def score(job: Job | str | Path, **parameters: Any) -> "RunResult":
     """Score with a stored model. Takes `as_of`, `out`, `model` and `reveal`."""
-    return _call_flow(job, "score", parameters)
-
-
-def _call_flow(job: Job | str | Path, name: str | None, parameters: dict[str, Any]) -> "RunResult":
     job = job if isinstance(job, Job) else load_job(job)
-    return load_flow(job, name)(job, **parameters)
+    return load_flow(job).scoring_flow(job, **parameters)
+
+
+def evaluate(job: Job | str | Path, **parameters: Any) -> "RunResult":
+    """Set a past run's scores against the outcomes. Takes `as_of`, `folder`, `until` and `out`."""
+    job = job if isinstance(job, Job) else load_job(job)
+    return load_flow(job).evaluation_flow(job, **parameters)

@@ -1,35 +1,50 @@
-"""The one list of flows. A flow's job, wiring and example are modules of the same name."""
+"""The one list of flows. What it names is imported only when it is needed."""
 
-from importlib import import_module
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wayfolk.errors import InputError
 
+if TYPE_CHECKING:
+    from wayfolk.flows.definition import FlowDefinition
+
+
+class Entry(NamedTuple):
+    job: str
+    definition: str
+    example: str  # the function that writes example files and returns their job
+
+
+def _list(module: str, job: str, definition: str, example: str = "") -> Entry:
+    example = example or f"{module}:write_example"
+    names = f"jobs.{module}:{job}", f"flows.{module}:{definition}", f"examples.{example}"
+    return Entry(*(f"wayfolk.{name}" for name in names))
+
+
 FLOWS = {
-    "outbound": "outbound",
-    "demographics": "demographics",
-    "cotraining": "cotraining",
-    "next-location": "next_location",
-    "families": "families",
+    "outbound": _list("outbound", "OutboundJob", "OUTBOUND"),
+    "demographics": _list(
+        "demographics", "DemographicsJob", "DEMOGRAPHICS", "apps:write_demographics"
+    ),
+    "cotraining": _list("cotraining", "CotrainingJob", "COTRAINING", "apps:write_cotraining"),
+    "next-location": _list("next_location", "NextLocationJob", "NEXT_LOCATION"),
+    "families": _list("families", "FamiliesJob", "FAMILIES"),
 }
 
 
-def _load(package: str, flow: object, name: str | None = None) -> Any:
-    if not isinstance(flow, str) or flow not in FLOWS:
-        raise InputError(f"There is no flow {flow!r}. The flows are: {', '.join(FLOWS)}.")
-    return getattr(import_module(f"wayfolk.{package}.{FLOWS[flow]}"), name or FLOWS[flow])
-
-
 def job_class(flow: object) -> Any:
-    """The flow's job class, such as `NextLocationJob`."""
-    return _load("jobs", flow, str(flow).title().replace("-", "") + "Job")
+    return resolve_name(_find(flow).job)
 
 
-def wiring(flow: str, name: str | None = None) -> Any:
-    """The flow that trains, or another name from its module, such as `score`."""
-    return _load("flows", flow, name)
+def definition(flow: str) -> "FlowDefinition":
+    return resolve_name(_find(flow).definition)
 
 
 def example_writer(flow: str) -> Any:
-    """The function that writes the flow's example files and returns their job."""
-    return _load("examples", flow, "write_example")
+    return resolve_name(_find(flow).example)
+
+
+def _find(flow: object) -> Entry:
+    if not isinstance(flow, str) or flow not in FLOWS:
+        raise InputError(f"There is no flow {flow!r}. The flows are: {', '.join(FLOWS)}.")
+    return FLOWS[flow]

@@ -73,12 +73,6 @@ def is_sensitive_in_format_1(category: pl.Expr, allowed: Iterable[str] = ()) -> 
     return (tells & ~is_named(category, allowed)).fill_null(False)
 
 
-def blank_sensitive(values: pl.Series, allowed: Iterable[str] = ()) -> pl.Series:
-    """Empty the values that are sensitive categories."""
-    found = values.unique().to_frame().filter(is_sensitive(pl.first(), allowed)).to_series()
-    return values.replace(found, None) if len(found) else values
-
-
 def find_unjudged(texts: pl.Series, allowed: Iterable[str] = ()) -> pl.Series:
     """The distinct texts that `is_sensitive` cannot judge, and that the job has not named.
 

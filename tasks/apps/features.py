@@ -1,22 +1,157 @@
-"""One row a person: their apps, their basic features, and the other columns of `people`."""
+"""From sessions, through the paper's filters, to one row a person: apps, activity and profile."""
+
+from datetime import date
 
 import polars as pl
 
+from wayfolk.errors import InputError
 from wayfolk.frames import fingerprint_rows
 from wayfolk.models.apps.encoder import ACTIVITY, PROFILE
 from wayfolk.sensitive import SUBJECTS, is_sensitive_in_format_1
-from wayfolk.storage.stored import Parts, Stored
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.tasks.apps import catalogue
-from wayfolk.tasks.apps.usage import DAY_S
-from wayfolk.tasks.ingest.lists import USUAL_SEPARATORS, split_lists
-from wayfolk.tasks.node import stored
+from wayfolk.tasks.apps.catalogue import USUAL_SEPARATORS, split_lists
+from wayfolk.tasks.apps.model import APP_COUNT, AppsModel, Filters, Lists
+from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.results import Notes, Result
 
 HOURS = range(24)
 NO_SESSIONS = pl.DataFrame(
     schema={"person_id": pl.String, "app_id": pl.String, "is_short": pl.Boolean}
     | dict.fromkeys(["start_s", "seconds", "day"], pl.Int64)
 )
+DAY_S = 86_400
+SHORT_DAY_S = 1_800
+LONGEST_OVERNIGHT_S = 4 * 3_600
+
+
+class Sessions(Result):
+    rows: pl.DataFrame
+    days: pl.DataFrame  # each day's counts
+    only_short_days: pl.DataFrame  # for each person, whether every day `is_short`
+
+
+class SessionFilter(Result):
+    filters: Filters
+    impossible_days: list[int] = []
+
+
+def extract_sessions(usage: pl.LazyFrame, as_of: date | None = None) -> pl.LazyFrame:
+    """Distinct sessions: `start_s` on the local clock, `day`, and `seconds`, null if unknown.
+
+    An end that is a little after midnight but carries the start's date belongs to the next day.
+    Any other session that ends before it starts, or lasts over a day, has no known length.
+    """
+    columns, lengths = usage.collect_schema(), [pl.lit(None, pl.Int64)]
+    if "end" in columns:
+        gap = (pl.col("end") - pl.col("start")).dt.total_seconds()
+        is_same_date = pl.col("end").dt.date() == pl.col("start").dt.date()
+        is_overnight = is_same_date & (gap + DAY_S <= LONGEST_OVERNIGHT_S)
+        lengths.insert(0, pl.when(is_overnight).then(gap + DAY_S).otherwise(gap))
+    if "duration_s" in columns:
+        lengths.insert(0, pl.col("duration_s").round().cast(pl.Int64, strict=False))
+    seconds = pl.coalesce(lengths)
+    sessions = usage.filter(pl.col("start").dt.date() <= as_of) if as_of else usage
+    start_s = pl.col("start").dt.replace_time_zone(None).dt.epoch("s")
+    return (
+        sessions.select("person_id", "app_id", start_s=start_s, given_s=seconds)
+        .group_by("person_id", "app_id", "start_s")
+        .agg(pl.col("given_s").max())
+        .with_columns(
+            seconds=pl.when(pl.col("given_s").is_between(0, DAY_S)).then("given_s"),
+            day=pl.col("start_s") // DAY_S,
+        )
+    )
+
+
+def is_short_day() -> pl.Expr:
+    """Whether a session's day has under half an hour of use. One of unknown length clears it."""
+    return pl.col("seconds").fill_null(SHORT_DAY_S).sum().over("person_id", "day") < SHORT_DAY_S
+
+
+def find_impossible_days(days: pl.DataFrame) -> list[int]:
+    """The days that lie apart from the data's own span, given each `day` and its `rows`.
+
+    Days fall into stretches with no gap of over 90 days. The main one is long and full. Another is
+    kept if it has a tenth of the main one's rows and starts within three years of it.
+    """
+    if days.is_empty():
+        return []
+    stretch = (pl.col("day").diff() > 90).fill_null(False).cum_sum()
+    grouped = days.sort("day").group_by(stretch.alias("stretch"), maintain_order=True)
+    stretches = grouped.agg(
+        "day", pl.col("rows").sum(), first=pl.col("day").min(), weight=pl.col("rows").sqrt().sum()
+    )
+    main = stretches.sort("weight", "first").row(-1, named=True)
+    is_stray = (pl.col("rows") < main["rows"] / 10) | (
+        (pl.col("first") - main["first"]).abs() > 3 * 365
+    )
+    return stretches.filter(is_stray)["day"].explode().to_list()
+
+
+@cached_task(version=1)
+def find_sessions(usage: Table, as_of: date | None) -> Sessions:
+    """One shard's sessions, and the counts by which the filters are decided."""
+    sessions = extract_sessions(usage.scan(), as_of).with_columns(is_short=is_short_day()).collect()
+    is_untimed = pl.col("given_s").is_not_null() & pl.col("seconds").is_null()
+    days = sessions.group_by("day").agg(
+        rows=pl.len(),
+        short=pl.col("is_short").sum(),
+        timed=pl.col("seconds").count(),
+        untimed=is_untimed.sum(),
+    )
+    people = sessions.group_by("person_id").agg(pl.col("is_short").all())
+    return Sessions(rows=sessions.drop("given_s"), days=days, only_short_days=people)
+
+
+@cached_task(version=1)
+def choose_filters(shards: list[Sessions], method: str, model: AppsModel | None) -> SessionFilter:
+    """Decide which sessions are dropped. A stored `model` keeps the choices of its training."""
+    if model and model.filters.has_usage and not shards:
+        raise InputError("The model was trained on [inputs.usage], so scoring needs it too.")
+    if not shards:
+        return SessionFilter(filters=Filters())
+    days = pl.concat(shard.days for shard in shards).group_by("day").sum()
+    impossible = find_impossible_days(days)
+    kept = days.filter(~pl.col("day").is_in(impossible)).sum().row(0, named=True)
+    people = pl.concat(shard.only_short_days for shard in shards)["is_short"]
+    is_sparse = 2 * kept["short"] > kept["rows"] or 2 * people.sum() > len(people)
+    found = Filters(True, kept["timed"] > 0, drops_short_days=method == "paper" and not is_sparse)
+    filters = model.filters if model else found
+    if filters.has_durations and not found.has_durations:
+        raise InputError(
+            "usage: the model was trained on sessions with lengths, and these have none.\n"
+            'Name the column in the job file:  [inputs.usage]  columns.end = "..."'
+        )
+    counts = {
+        "impossible_times": days["rows"].sum() - kept["rows"],
+        "on_short_days": kept["short"],
+        "short_days_dropped": filters.drops_short_days,
+        "impossible_lengths": kept["untimed"],
+    }
+    why = "dropping them would remove most of the data" if method == "paper" else "`auto` uses them"
+    fate = "were dropped" if filters.drops_short_days else f"were kept: {why}"
+    sentences = {
+        "impossible_times": "sessions lie far outside the span of the rest, and were dropped.",
+        "on_short_days": f"sessions fall on days with under half an hour of use. They {fate}.",
+        "impossible_lengths": "sessions end before they start or last over a day. "
+        "They count as launches of unknown length.",
+    }
+    findings = [f"{counts[name]:,} {text}" for name, text in sentences.items() if counts[name]]
+    notes = Notes(findings=findings, quality={"sessions": counts})
+    return SessionFilter(filters=filters, impossible_days=impossible, notes=notes)
+
+
+class AppIndex(Result):
+    catalog: pl.DataFrame
+    names: pl.DataFrame  # each `app_id` that stays whole within a list
+    lists: Lists
+    is_format_1: bool
+
+
+class People(Result):
+    rows: pl.LazyFrame  # as `AppEncoder` takes them, with `person_id` and `_fingerprint`
+    sensitive: pl.DataFrame  # the apps that were left out
 
 
 def list_apps(installs: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
@@ -68,7 +203,7 @@ def measure_activity(sessions: pl.DataFrame, has_durations: bool) -> pl.DataFram
         .lazy()
         .group_by("person_id")
         .agg(
-            (pl.col(measure) * within).sum().alias(f"{measure} {period}")
+            pl.when(within).then(measure).sum().alias(f"{measure} {period}")
             for measure in measures
             for period, within in periods.items()
         )
@@ -83,32 +218,31 @@ def measure_activity(sessions: pl.DataFrame, has_durations: bool) -> pl.DataFram
     )
 
 
-@stored
-def survey_apps(tables: Tables, allowed: list[str], model: Stored | None) -> Parts:
+@cached_task(version=1)
+def index_apps(tables: Tables, allowed: list[str], model: AppsModel | None) -> AppIndex:
     """Decide how the apps are read, for all shards. A stored `model` keeps its separators."""
     samples = {name: catalogue.take_sample(name, tables[name].scan()) for name in tables.tables}
     catalog, names = catalogue.read_catalog(samples), catalogue.list_names(samples)
     kept, trained, alerts = catalogue.NO_NAMES, "", []
-    is_format_1 = model is not None and not model.has("model/lists")
     if model:
-        known = pl.Series("app_id", model.estimator("model/estimator").encoder_.apps_, pl.String)
-        if is_format_1:
-            names, kept, trained = known, known, USUAL_SEPARATORS
+        known = pl.Series("app_id", model.estimator.encoder_.apps_, pl.String)
+        if model.lists:
+            names, trained = names.append(known).unique(), model.lists.separators
         else:
-            names, trained = names.append(known).unique(), model.value("model/lists")["separators"]
+            names, kept, trained = known, known, USUAL_SEPARATORS
     separators, apps = catalogue.read_apps(samples, names, trained)
     if not model:
         source = tables["apps"].source if "apps" in tables else None
         alerts = catalogue.refuse_unjudged(apps, catalog, allowed, source)
     elif count := len(find_sensitive_apps(kept, catalog, allowed)):
         alerts = [f"The model uses {count:,} apps that may tell of {SUBJECTS}. Train it again."]
-    return {
-        "catalog": catalog,
-        "names": names.to_frame(),
-        "is_format_1": is_format_1,
-        "model/lists": {"separators": separators},
-        "alerts": alerts,
-    }
+    return AppIndex(
+        catalog=catalog,
+        names=names.to_frame(),
+        lists=Lists(separators),
+        is_format_1=bool(model and not model.lists),
+        notes=Notes(alerts=alerts),
+    )
 
 
 def find_sensitive_apps(app_ids: pl.Series, catalog: pl.DataFrame, allowed: list[str]) -> pl.Series:
@@ -117,62 +251,40 @@ def find_sensitive_apps(app_ids: pl.Series, catalog: pl.DataFrame, allowed: list
     return judged.filter(pl.col("is_sensitive") | pl.col("is_unjudged"))["app_id"].unique()
 
 
-@stored
+@cached_task(version=1)
 def describe_people(
-    inputs: tuple[Tables, Stored | None], filters: Stored, apps: Stored, allowed: list[str]
-) -> Parts:
-    """Everyone who is in any input of one shard, given its tables and its surveyed sessions."""
-    shard, survey = inputs
-    rules, sessions = filters.value("model/filters"), _read_sessions(survey, filters)
+    inputs: tuple[Tables, Sessions | None], rules: SessionFilter, apps: AppIndex, allowed: list[str]
+) -> People:
+    """Everyone who is in any input of one shard, given its tables and its sessions."""
+    (shard, found), filters, names = inputs, rules.filters, apps.names["app_id"]
+    sessions = found.rows if found and filters.has_usage else NO_SESSIONS
+    sessions = sessions.filter(~pl.col("day").is_in(rules.impossible_days))
     installs = shard["installs"].read() if "installs" in shard else sessions.clear()
-    separators, names = apps.value("model/lists")["separators"], apps.frame("names")["app_id"]
-    installs = split_lists(installs.select("person_id", "app_id"), separators, names)
-    people = _read_profiles(shard["people"])
-    everyone = pl.concat(
-        [rows.select("person_id") for rows in (people, installs, sessions)]
-    ).unique()
+    installs = split_lists(installs.select("person_id", "app_id"), apps.lists.separators, names)
+    # Of a person's several rows, each column's highest value is taken.
+    profile = [pl.col(name).max().alias(PROFILE + name) for name in sorted(shard["people"].others)]
+    people = shard["people"].scan().group_by("person_id").agg(profile).collect()
+    everyone = pl.concat(rows.select("person_id") for rows in (people, installs, sessions)).unique()
 
     app_ids = pl.concat([installs["app_id"], sessions["app_id"]]).drop_nulls()
-    if apps.value("is_format_1"):
-        judged = catalogue.judge_apps(app_ids, apps.frame("catalog"), allowed)
+    if apps.is_format_1:
+        judged = catalogue.judge_apps(app_ids, apps.catalog, allowed)
         is_left_out = is_sensitive_in_format_1(pl.coalesce("category", "app_id"), allowed)
         is_new = ~pl.col("app_id").is_in(names.implode())
         sensitive = judged.filter(is_left_out, is_new)["app_id"].unique()
     else:
-        sensitive = find_sensitive_apps(app_ids, apps.frame("catalog"), allowed)
+        sensitive = find_sensitive_apps(app_ids, apps.catalog, allowed)
     is_usable = ~pl.col("app_id").is_in(sensitive.implode())
-    is_kept = ~pl.col("is_short") | (not rules.get("drops_short_days"))
-    installs, sessions = installs.filter(is_usable), sessions.filter(is_usable & is_kept)
+    is_kept = ~pl.col("is_short") if filters.drops_short_days else True
+    installs, sessions = installs.filter(is_usable), sessions.filter(is_usable, is_kept)
     frames = [list_apps(installs, sessions), people]
     frames.append(sessions.sort("start_s", "app_id").group_by("person_id").agg(sequence="app_id"))
-    if rules["has_usage"]:
-        frames.append(measure_activity(sessions, rules["has_durations"]))
+    if filters.has_usage:
+        frames.append(measure_activity(sessions, filters.has_durations))
     for frame in frames:
         everyone = everyone.join(frame, "person_id", "left")
-    count = (
-        pl.col("apps").list.len().fill_null(0).cast(pl.Float32).alias(f"{ACTIVITY}number of apps")
-    )
+    count = pl.col("apps").list.len().fill_null(0).cast(pl.Float32).alias(APP_COUNT)
     everyone = everyone.with_columns(count).sort("person_id")
-    plain = everyone.select(
-        pl.col("apps").list.join(","), pl.selectors.starts_with(ACTIVITY, PROFILE)
-    )
-    return {
-        "features": everyone.with_columns(fingerprint_rows(plain)),
-        "sensitive": sensitive.to_frame(),
-    }
-
-
-def has_apps() -> pl.Expr:
-    return pl.col(f"{ACTIVITY}number of apps") > 0
-
-
-def _read_sessions(survey: Stored | None, filters: Stored) -> pl.DataFrame:
-    if survey is None or not filters.value("model/filters")["has_usage"]:
-        return NO_SESSIONS
-    return survey.frame("sessions").filter(~pl.col("day").is_in(filters.value("impossible_days")))
-
-
-def _read_profiles(people: Table) -> pl.DataFrame:
-    """The other columns. Of a person's several rows, each column's highest value is taken."""
-    columns = [pl.col(name).max().alias(PROFILE + name) for name in sorted(people.others)]
-    return people.scan().group_by("person_id").agg(columns).collect()
+    plain = pl.col("apps").list.join(","), pl.selectors.starts_with(ACTIVITY, PROFILE)
+    rows = everyone.with_columns(fingerprint_rows(everyone.select(plain)))
+    return People(rows=rows.lazy(), sensitive=sensitive.to_frame())

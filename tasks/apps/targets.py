@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field
 from itertools import pairwise
+from zlib import crc32
 
 import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.models.apps.labels import UNLABELLED, Labels
 from wayfolk.sensitive import MIN_GROUP
+from wayfolk.storage.tables import Table
 
 MIN_CLASS = 5  # labels; one for each fold
 MAX_CLASSES = 100
@@ -43,6 +45,20 @@ class Target:
             known, range(len(known)), default=rest, return_dtype=pl.Int64
         )
         return pl.when(_fold(text) != "").then(code).alias(self.name)
+
+    def join_labels(self, rows: pl.DataFrame, codes: pl.DataFrame) -> pl.DataFrame:
+        """The labelled of `rows`, with each one's `_code` and the columns of a backtest."""
+        known = codes.select("person_id", _code=self.name).drop_nulls()
+        return rows.join(known, "person_id", maintain_order="left").with_columns(
+            # A row that was learnt for one target is no copy for another.
+            pl.col("_fingerprint") ^ crc32(self.name.encode()),
+            target=pl.lit(self.name),
+            _label=name_codes(pl.col("_code"), self.classes),
+        )
+
+
+def name_codes(codes: pl.Expr, classes: list[str]) -> pl.Expr:
+    return codes.replace_strict(range(len(classes)), classes, return_dtype=pl.String)
 
 
 def name_bands(starts: list[float]) -> list[str]:
@@ -91,6 +107,24 @@ def define_target(texts: pl.Series, bands: list[float], source: str) -> tuple[Ta
     return Target(name, names, [], is_ordered, has_pool), len(rare) * has_pool
 
 
+def define_targets(
+    people: Table, names: list[str], bands: dict[str, list[float]]
+) -> tuple[list[Target], list[str]]:
+    """The targets, and what the report says of labels that were pooled or lost."""
+    texts, targets, findings = people.scan().select("person_id", *names).unique().collect(), [], []
+    for name in names:
+        target, pooled = define_target(texts[name], bands.get(name, []), people.source)
+        targets.append(target)
+        kept = encode_targets(texts.lazy(), [target])[name].count()
+        lost = texts.drop_nulls(name)["person_id"].n_unique() - kept
+        sentences = {
+            "labels were not used: they fit no band, or one person's rows disagree.": lost,
+            f"classes with under {MIN_CLASS} labels were pooled as '{POOLED}'.": pooled,
+        }
+        findings += [f"{name}: {count:,} {text}" for text, count in sentences.items() if count]
+    return targets, findings
+
+
 def encode_targets(people: pl.LazyFrame, targets: list[Target]) -> pl.DataFrame:
     """Each `person_id` and their class codes. Rows of one person that disagree give no label."""
     codes = people.select("person_id", *(target.encode() for target in targets))
@@ -114,8 +148,8 @@ def refuse_too_few(codes: pl.Series, source: str) -> None:
         raise InputError(
             f"{source}: {codes.count():,} people with apps have a label for '{codes.name}', and "
             f"evaluating a model needs at least {MIN_LABELS}. Label {MIN_LABELS - codes.count()} "
-            "more, or take it out of `targets`.\nIf more are labelled, see that ids are spelt the "
-            "same in every input: `wayfolk check` shows how each was read."
+            "more, or take it out of `targets`. Copies count once.\nIf more are labelled, see that "
+            "ids are spelt the same in every input: `wayfolk check` shows how each was read."
         )
     if codes.drop_nulls().n_unique() < 2:
         raise InputError(
@@ -124,13 +158,12 @@ def refuse_too_few(codes: pl.Series, source: str) -> None:
         )
 
 
-def describe_classes(codes: pl.Series, target: Target, pooled: int) -> list[str]:
+def describe_classes(codes: pl.Series, target: Target) -> list[str]:
     """What the report says of rare classes. It names none, since they are small groups."""
     sizes = codes.drop_nulls().value_counts(name="_people")["_people"]
     small = len(target.classes) - (sizes >= MIN_GROUP).sum()
     is_unbanded = target.is_ordered and not target.bands
     notes = {
-        f"{pooled} classes with under {MIN_CLASS} labels were pooled as '{POOLED}'.": pooled,
         f"{small} of {len(target.classes)} classes have under {MIN_GROUP} labels. Their "
         "probabilities are rough, and the report shows no count for them.": small,
         f"each of its {len(target.classes)} numbers is a class of its own. To predict ranges, "

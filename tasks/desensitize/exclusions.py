@@ -6,7 +6,7 @@ from typing import Self
 import polars as pl
 
 from wayfolk.migrations import erasures
-from wayfolk.storage.ledger import Spelling, open_ledger
+from wayfolk.storage.retention import Spelling, open_ledger
 from wayfolk.storage.workspace import forgotten_file
 from wayfolk.tasks.desensitize.ids import Ids
 

@@ -155,7 +155,7 @@ def refuse_ruined_ids(values: pl.Series, where: str) -> None:
         )
 
 
-def refuse_merged_ids(variants: dict[str, list[pl.LazyFrame]]) -> None:
+def refuse_merged_ids(variants: dict[str, list[pl.LazyFrame | None]]) -> None:
     """Stop where ids that differ have one pseudonym. `variants` are by the inputs' names."""
     causes = {
         "lettering": "differ only in letter case, as `aB1` and `Ab1` do.\nSay at the top of the "
@@ -163,7 +163,12 @@ def refuse_merged_ids(variants: dict[str, list[pl.LazyFrame]]) -> None:
         "joining": "are made of columns that differ but join to the same text, as (1-2, 3) and "
         "(1, 2-3) do.\nExport one column that tells them apart, and name it as  columns.person_id",
     }
-    rows = [one.with_columns(source=pl.lit(name)) for name in variants for one in variants[name]]
+    rows = [
+        one.with_columns(source=pl.lit(name))
+        for name in variants
+        for one in variants[name]
+        if one is not None
+    ]
     if not rows:
         return
     people = pl.concat(rows).group_by("person").agg(pl.min(*causes) != pl.max(*causes)).collect()

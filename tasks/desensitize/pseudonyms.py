@@ -3,7 +3,7 @@
 import polars as pl
 import polars_hash
 
-from wayfolk.storage.key import read_key
+from wayfolk.storage.workspace import read_key
 
 PSEUDONYM_DIGITS = 32  # 128 bits
 _CHECK_BITS = 32

@@ -1,5 +1,6 @@
 """Turning a file's batches into valid, pseudonymised rows, and counting what was wrong."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
@@ -8,19 +9,18 @@ import polars as pl
 import pyarrow as pa
 
 from wayfolk.errors import InputError
+from wayfolk.frames import fingerprint_rows
 from wayfolk.models.parallel import streamed
 from wayfolk.schemas import fold_header
-from wayfolk.storage.tables import hash_rows
+from wayfolk.storage.tally import RAGGED, Tally
 from wayfolk.tasks.desensitize import text
 from wayfolk.tasks.desensitize.cells import ID_KINDS, VALUE, Cells, Rules, read_cells
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import Ids
-from wayfolk.tasks.desensitize.tally import Tally
 from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct
 from wayfolk.tasks.ingest.plan import Plan, Request
 from wayfolk.tasks.ingest.reader import Batch, read_batches
 
-RAGGED = "the row has too few or too many fields"
 WRITTEN, PLAIN = ":written", ":plain"  # the endings of the columns that `with_raw_text` adds
 _FLOAT32_WHOLE = 2**24  # from here on, a 32-bit float cannot hold every whole number
 
@@ -47,6 +47,7 @@ class RowReader:
     excluded: Exclusions = field(default_factory=Exclusions)
     with_raw_text: bool = False  # for use in memory alone
     tally: Tally = field(default_factory=Tally)
+    variants: list[pl.DataFrame] = field(default_factory=list)  # as `Ids.variants`, by `person`
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Batches of clean rows, each sorted by the first byte of the person's pseudonym."""
@@ -57,7 +58,8 @@ class RowReader:
                 if self.request.numbers_rows(self.plan):
                     numbers = (pl.int_range(pl.len()) + before + 1).cast(pl.String)
                     rows = rows.select(numbers.alias("person_id"), pl.all())
-                self.tally.content += hash_rows(rows)
+                content = self.tally.content + int(fingerprint_rows(rows).to_numpy().sum())
+                self.tally.content = content % 2**64
                 yield rows
 
     def read_ids(self) -> Iterator[Ids]:
@@ -166,9 +168,7 @@ class RowReader:
         if any(column.count() for column in variants):
             person = cells.ids.pseudonyms.str.head(15).str.to_integer(base=16)
             is_in_doubt = pl.any_horizontal(pl.exclude("person").is_not_null())
-            self.tally.variants.append(
-                variants.with_columns(person=person).filter(is_in_doubt, ~is_out)
-            )
+            self.variants.append(variants.with_columns(person=person).filter(is_in_doubt, ~is_out))
         return is_out
 
     def _read_other(self, header: str, values: pl.Series) -> pl.DataFrame:
@@ -243,7 +243,7 @@ class RowReader:
                 distinct_numbers=is_number.sum(),
                 distinct_texts=VALUE.filter(~is_number).str.to_lowercase().n_unique(),
             )
-            self.tally.others[name.removeprefix("other:")].update(counts.row(0, named=True))
+            self.tally.others[name.removeprefix("other:")] = Counter(counts.row(0, named=True))
 
 
 def _refuse_short_floats(columns: list[pa.ChunkedArray], where: str) -> None:

@@ -7,15 +7,19 @@ import polars as pl
 
 from wayfolk.sensitive import MIN_GROUP, is_sensitive, warn_of_unjudged
 from wayfolk.storage.masking import column_key
-from wayfolk.storage.stored import Parts, Stored
-from wayfolk.storage.tables import SPELLINGS, Table, Tables
+from wayfolk.storage.tables import Spellings, StoredFile, Table, Tables
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
 from wayfolk.tasks.ingest.identifying import holds_identifier
 from wayfolk.tasks.ingest.plan import Planned
-from wayfolk.tasks.node import stored
+from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.results import Notes, Result
 
-VALUES = pl.Schema(dict.fromkeys(["input", "column", "stored", "text"], pl.String))
+VALUES = Spellings.spellings.schema
+
+
+class SharedText(Result, Spellings):
+    """The spellings of a training run."""
 
 
 @dataclass(frozen=True)
@@ -23,9 +27,9 @@ class Sources:
     """The file behind each stored part, to read its text again. The parts say all that it holds."""
 
     rules: Rules
-    files: list[tuple[Stored, Planned]] = field(compare=False)
+    files: list[tuple[StoredFile, Planned]] = field(compare=False)
 
-    def of(self, table: Table) -> list[tuple[Stored, Planned]]:
+    def of(self, table: Table) -> list[tuple[StoredFile, Planned]]:
         return [(part, file) for part, file in self.files if part in table.parts]
 
     def list_text_columns(self, table: Table) -> list[str]:
@@ -35,9 +39,14 @@ class Sources:
         further = table.list_others("text") if schema.others == "features" else []
         return named + further
 
+    def select_with_text(self, tables: Tables) -> Tables:
+        return tables.only(
+            *(name for name in tables.tables if self.list_text_columns(tables[name]))
+        )
 
-@stored
-def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> Parts:
+
+@cached_task(version=1)
+def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> SharedText:
     """Spell out the values that `MIN_GROUP` people share. A sensitive one is spelt as nothing."""
     shared, alerts = [VALUES.to_frame()], []
     for table in tables.tables.values():
@@ -49,21 +58,13 @@ def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> Pa
     is_allowed = pl.col("column").is_in(allowed)
     text = pl.when(is_allowed | ~is_sensitive(pl.col("text"), allowed)).then("text")
     spellings = pl.concat(shared).with_columns(text=text).sort(VALUES.names())
-    return {SPELLINGS: spellings, "alerts": alerts}
+    return SharedText(spellings=spellings, notes=Notes(alerts=alerts))
 
 
-def with_spellings(tables: Tables, sources: Sources, holder: Stored) -> Tables:
-    """The tables, with their text spelt out as a training run or a model has it."""
-    spelt = {
-        name: replace(table, spellings=holder)
-        for name, table in select_with_text(tables, sources).tables.items()
-    }
-    alerts = holder.value("alerts") if holder.has("alerts") else []
-    return replace(tables, tables=tables.tables | spelt, alerts=tables.alerts + alerts)
-
-
-def select_with_text(tables: Tables, sources: Sources) -> Tables:
-    return tables.only(*(n for n in tables.tables if sources.list_text_columns(tables[n])))
+def with_spellings(tables: Tables, with_text: Tables, spellings: Spellings) -> Tables:
+    """The tables, with the text of some spelt out as a training run or a model has it."""
+    spelt = {name: replace(table, spellings=spellings) for name, table in with_text.tables.items()}
+    return replace(tables, tables=tables.tables | spelt)
 
 
 def count_people(table: Table, columns: list[str]) -> pl.DataFrame:

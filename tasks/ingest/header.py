@@ -7,16 +7,27 @@ from pathlib import Path
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Header, Input
-from wayfolk.jobs.settings import suggest
+from wayfolk.jobs.settings import find_nearest
 from wayfolk.schemas import ID_LIST, Schema, fold_header
 from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.tasks.ingest import reader
 from wayfolk.tasks.ingest.database import describe_query
+from wayfolk.tasks.ingest.formats import FileFormat, detect_format
 from wayfolk.tasks.ingest.reader import Layout, Rows
-from wayfolk.tasks.ingest.survey import Survey, survey_file
 
 MAX_COLUMNS = 10_000
 _LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
+
+
+class MissingColumnError(InputError):
+    """Its last argument is the fix, which a command that has no job file words otherwise."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.args)
+
+    @property
+    def problem(self) -> str:
+        return self.args[0]
 
 
 def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) -> Layout:
@@ -24,25 +35,27 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
     if source.postgres:
         header, fingerprint = describe_query(source.postgres)
         header = tuple(map(mask_ids, header))
-        return Layout(Survey("postgres", fingerprint), header, len(header), query=source.postgres)
-    survey = survey_file(path, source.encoding)
+        return Layout(
+            FileFormat("postgres", fingerprint), header, len(header), query=source.postgres
+        )
+    file_format = detect_format(path, source.encoding)
     mapped = [header for ours in source.columns for header in source.headers_of(ours)]
     named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
     wanted = {fold_header(h) for h in [*mapped, *named, *expected] if isinstance(h, str)}
     by_position = any(isinstance(header, int) for header in mapped)
-    layout = Layout(survey)
-    if survey.format == "parquet":
-        header = tuple(map(mask_ids, reader.read_parquet_header(path, survey)))
+    layout = Layout(file_format)
+    if file_format.kind == "parquet":
+        header = tuple(map(mask_ids, reader.read_parquet_header(path, file_format)))
         layout = replace(layout, header=header, width=len(header))
     else:
-        if survey.format == "excel":
-            sheets = reader.read_sheet_tops(path, survey)
+        if file_format.kind == "excel":
+            sheets = reader.read_sheet_tops(path, file_format)
             layout = replace(layout, sheet=_choose_sheet(path, sheets, source.sheet, wanted))
             rows = sheets[layout.sheet or ""]
         else:
-            separator, rows = reader.read_text_top(path, survey, source.separator)
+            separator, rows = reader.read_text_top(path, file_format, source.separator)
             if schema == ID_LIST and not source.separator and _lists_revealed_ids(rows, wanted):
-                separator, rows = reader.read_text_top(path, survey, "\t")
+                separator, rows = reader.read_text_top(path, file_format, "\t")
             layout = replace(layout, separator=separator)
         layout = _locate_table(layout, rows, wanted, by_position, schema == ID_LIST)
     if layout.width > MAX_COLUMNS:
@@ -107,17 +120,16 @@ def _require_columns(
     asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
     problem = f"{path.name}: no column for '{ours}'{asked}."
     if not layout.header:
-        raise InputError(
-            f"{problem} The file seems to have no header, and has {layout.width} columns.\n"
+        raise MissingColumnError(
+            f"{problem} The file seems to have no header, and has {layout.width} columns.",
             f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1\n"
-            f"If {layout.separator!r} is not what parts its fields, name the `separator` there."
+            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.",
         )
     shown = [cell for cell in layout.header if cell][:80]
-    hint = suggest(str(source.columns.get(ours, ours)), shown)
-    guess = hint.split("'")[1] if hint.startswith("Did") else "..."
-    raise InputError(
-        f"{problem} The header has: {', '.join(shown)}.\n"
-        f'Name it in the job file:  [inputs.{name}]  columns.{ours} = "{guess}"'
+    guess = find_nearest(str(source.columns.get(ours, ours)), shown) or "..."
+    raise MissingColumnError(
+        f"{problem} The header has: {', '.join(shown)}.",
+        f'Name it in the job file:  [inputs.{name}]  columns.{ours} = "{guess}"',
     )
 
 

@@ -20,19 +20,19 @@ _ONLY = {
 
 def find_decimal_mark(path: Path, columns: dict[str, pl.Series], separator: str) -> str:
     """The mark that the values show. `1,234` alone shows none where semicolons part the fields."""
-    votes = dict.fromkeys(_ONLY, 0)
+    counts = dict.fromkeys(_ONLY, 0)
     unsure = None
     for header, values in columns.items():
         is_either = values.str.contains(_EITHER)
         unsure = unsure or (header if is_either.any() else None)
         for mark, pattern in _ONLY.items():
-            votes[mark] += int((values.str.contains(pattern) & ~is_either).sum())
-    if unsure and separator == ";" and not any(votes.values()):
+            counts[mark] += int((values.str.contains(pattern) & ~is_either).sum())
+    if unsure and separator == ";" and not any(counts.values()):
         raise InputError(
             f"{path.name}: numbers in '{unsure}' look like 1,234 or 1.234, which may be thousands "
             'or decimals. Say which in the job:  decimal = ","  or  decimal = "."'
         )
-    return "," if votes[","] > votes["."] else "."
+    return "," if counts[","] > counts["."] else "."
 
 
 def plain_numbers(values: pl.Series, decimal: str) -> pl.Series:

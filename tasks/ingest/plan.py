@@ -50,7 +50,8 @@ class Request:
         try:
             yield
         except InputError as error:
-            raise InputError(str(error).replace(self.path.name, self.file_name)) from None
+            error.args = tuple(text.replace(self.path.name, self.file_name) for text in error.args)
+            raise
 
     def numbers_rows(self, plan: "Plan") -> bool:
         """Whether row numbers stand in for this file's absent `person_id`."""
@@ -148,7 +149,7 @@ def _find_others(request: Request, plan: Plan) -> dict[str, int]:
 
 
 def _find_decimal_mark(request: Request, plan: Plan, texts: dict[int, pl.Series]) -> str:
-    if plan.layout.survey.format != "text":
+    if plan.layout.format.kind != "text":
         return "."
     positions = [*plan.others.values()] + [
         found[0]

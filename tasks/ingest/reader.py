@@ -15,7 +15,7 @@ import pyarrow.csv
 from wayfolk.errors import InputError
 from wayfolk.jobs.database import Query
 from wayfolk.tasks.ingest.database import read_query
-from wayfolk.tasks.ingest.survey import MAX_LINE_BYTES, Survey, count_lines, open_text
+from wayfolk.tasks.ingest.formats import MAX_LINE_BYTES, FileFormat, count_lines, open_text
 
 BATCH_CELLS = 8_000_000
 TOP_ROWS = 200  # the header is looked for among these
@@ -28,7 +28,7 @@ Ragged = dict[int, bool]  # the lines that were passed over, and whether each he
 class Layout:
     """Where the table lies in a file."""
 
-    survey: Survey
+    format: FileFormat
     header: tuple[str, ...] = ()  # empty where the file has none
     width: int = 0
     skip_rows: int = 0  # titles and the header
@@ -53,12 +53,12 @@ class Batch:
     ragged_lines: list[int] = field(default_factory=list)  # rows with too few or too many fields
 
 
-def read_text_top(path: Path, survey: Survey, separator: str | None) -> tuple[str, Rows]:
+def read_text_top(path: Path, file_format: FileFormat, separator: str | None) -> tuple[str, Rows]:
     """A text file's separator and first rows."""
     import clevercsv
 
-    with open_text(path) as file, _explained(path, survey):
-        lines = list(islice(io.TextIOWrapper(file, survey.encoding), TOP_ROWS))
+    with open_text(path) as file, _explained(path, file_format):
+        lines = list(islice(io.TextIOWrapper(file, file_format.encoding), TOP_ROWS))
     if not separator:
         sample = "".join(line[:2000].rstrip("\n") + "\n" for line in lines[:40] if line.strip())
         sample = sample.replace("\0", "")
@@ -69,11 +69,11 @@ def read_text_top(path: Path, survey: Survey, separator: str | None) -> tuple[st
     return separator, rows
 
 
-def read_sheet_tops(path: Path, survey: Survey) -> dict[str, Rows]:
+def read_sheet_tops(path: Path, file_format: FileFormat) -> dict[str, Rows]:
     """The first rows of each sheet of a workbook."""
     import fastexcel
 
-    with _explained(path, survey):
+    with _explained(path, file_format):
         names = fastexcel.read_excel(path).sheet_names
         sheets = {name: _read_sheet(path, name, TOP_ROWS) for name in names}
     return {
@@ -82,11 +82,11 @@ def read_sheet_tops(path: Path, survey: Survey) -> dict[str, Rows]:
     }
 
 
-def read_parquet_header(path: Path, survey: Survey) -> list[str]:
+def read_parquet_header(path: Path, file_format: FileFormat) -> list[str]:
     """The names of a Parquet file's columns."""
     import pyarrow.parquet
 
-    with _explained(path, survey):
+    with _explained(path, file_format):
         return pyarrow.parquet.read_schema(path).names
 
 
@@ -96,18 +96,18 @@ def read_batches(
     """Stream the columns at `positions`, about `cells` cells at a time."""
     ragged: Ragged = {}
     first = layout.skip_rows + 1
-    with _explained(path, layout.survey):
+    with _explained(path, layout.format):
         if layout.query:
             pieces = read_query(layout.query, positions)
         else:
-            pieces = _READERS[layout.survey.format](path, layout, positions, ragged)
+            pieces = _READERS[layout.format.kind](path, layout, positions, ragged)
         for table in _gather(pieces, max(1, cells // max(len(positions), 4))):
             lines = np.arange(first, first + len(table) + len(ragged), dtype=np.int64)
             lines = np.setdiff1d(lines, list(ragged))[: len(table)] if ragged else lines
             passed = [line for line in list(ragged) if line < lines[-1] and ragged.pop(line)]
             first = int(lines[-1]) + 1
             yield Batch(dict(zip(positions, table.columns, strict=True)), lines, passed)
-    if layout.survey.quotes % 2 and first + len(ragged) <= count_lines(path):
+    if layout.format.quotes % 2 and first + len(ragged) <= count_lines(path):
         raise InputError(
             f'{path.name}: a quote (") is opened and never closed, so rows run together. '
             "Export the file again, or close the quote."
@@ -136,7 +136,7 @@ def _text_pieces(
         return "skip"
 
     wanted = [str(position) for position in positions]
-    encoding = layout.survey.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself
+    encoding = layout.format.encoding.lower().removesuffix("-sig")  # Arrow skips the mark itself
     with open_text(path) as file:
         yield from pyarrow.csv.open_csv(
             file,
@@ -149,7 +149,7 @@ def _text_pieces(
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=layout.separator,
-                newlines_in_values=layout.survey.quotes > 0,
+                newlines_in_values=layout.format.quotes > 0,
                 ignore_empty_lines=False,
                 invalid_row_handler=note_ragged,
             ),
@@ -188,14 +188,14 @@ def _read_sheet(path: Path, name: str | None, rows: int | None) -> pa.RecordBatc
 
 
 @contextmanager
-def _explained(path: Path, survey: Survey) -> Iterator[None]:
+def _explained(path: Path, file_format: FileFormat) -> Iterator[None]:
     import fastexcel
 
     try:
         yield
     except (UnicodeError, pa.ArrowInvalid, fastexcel.FastExcelError) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            cause = f"part of it is not {survey.encoding} text. Name its `encoding` in the job"
+            cause = f"part of it is not {file_format.encoding} text. Name its `encoding` in the job"
         elif "straddl" in str(error):
             cause = f"a row is over {MAX_LINE_BYTES >> 20} MB, or a quote is never closed. Mend it"
         else:

@@ -22,7 +22,7 @@ def figure(label: str, value: str, note: str = "") -> Block:
 
 
 def interval_figure(label: str, result: Mapping[str, Any], spelling: str = "{:.3f}") -> Block:
-    """One metric of `evaluation.compare` as a large number, with its interval under it."""
+    """One metric of `metrics.compare` as a large number, with its interval under it."""
     value, low, high = (spelling.format(result[key]) for key in ("value", "low", "high"))
     return figure(label, value, f"95% interval {low} to {high}")
 
@@ -40,7 +40,7 @@ def table(rows: Records, title: str = "", marked: int | None = None) -> Block | 
 def comparison_table(
     comparison: Mapping[str, Any], title: str = "", more: Mapping[str, Mapping[str, Any]] = {}
 ) -> Block | None:
-    """The result of `evaluation.compare`, with intervals. `more` adds columns, by model."""
+    """The result of `metrics.compare`, with intervals. `more` adds columns, by model."""
     rows = [
         {"Model": model}
         | {name: format_interval(result) for name, result in metrics.items()}

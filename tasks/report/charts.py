@@ -31,7 +31,7 @@ def line_chart(
         for name, line in lines.items()
         for order, point in enumerate([*line[: -1 : len(line) // MAX_POINTS + 1], line[-1]])
     ]
-    encoding = {"x": _measure("x", x), "y": _measure("y", y)}
+    encoding = {"x": measure("x", x), "y": measure("y", y)}
     if all(isinstance(point["x"], int) for point in values):
         encoding["x"]["axis"] = {"tickMinStep": 1}
     colour = {"color": _names("by")} if by else {}
@@ -51,12 +51,12 @@ def line_chart(
     return chart(title, {"layer": layers})
 
 
-def calibration_chart(chances: np.ndarray, came_true: np.ndarray) -> Block | None:
+def calibration_chart(probabilities: np.ndarray, came_true: np.ndarray) -> Block | None:
     """In up to ten bins of about equal size: the stated chance, and how often it came true."""
     x, y = "Stated chance", "Share that came true"
-    bins = np.clip(len(chances) // 100, 2, 10)
-    rank = ((pl.col(x).rank("average") - 1) * bins // len(chances)).alias("bin")
-    rows = pl.DataFrame({x: chances, y: came_true.astype(np.float64)})
+    bins = np.clip(len(probabilities) // 100, 2, 10)
+    rank = ((pl.col(x).rank("average") - 1) * bins // len(probabilities)).alias("bin")
+    rows = pl.DataFrame({x: probabilities, y: came_true.astype(np.float64)})
     means = rows.group_by(rank).agg(pl.all().mean(), pl.len()).filter(pl.col("len") >= MIN_GROUP)
     return line_chart("Calibration", means.sort(x), x, y, diagonal=True)
 
@@ -64,13 +64,13 @@ def calibration_chart(chances: np.ndarray, came_true: np.ndarray) -> Block | Non
 def bar_chart(title: str, rows: Records, label: str, value: str) -> Block | None:
     """A horizontal bar for each row, in their order."""
     values = [{"label": str(row[label]), "value": row[value]} for row in as_records(rows)]
-    encoding = {"y": _names("label"), "x": _measure("value", value, zero=True)}
+    encoding = {"y": _names("label"), "x": measure("value", value, zero=True)}
     spec = {"data": {"values": values}, "mark": "bar", "encoding": encoding, "height": {"step": 17}}
     return chart(title, spec) if values else None
 
 
 def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Block:
-    """One metric of `evaluation.compare`: a dot and its interval for each model."""
+    """One metric of `metrics.compare`: a dot and its interval for each model."""
     values = [
         {"model": model, "is_ours": rank == 0} | metrics[metric]
         for rank, (model, metrics) in enumerate(comparison.items())
@@ -78,10 +78,10 @@ def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Bl
     ]
     colour = {"condition": {"test": "datum.is_ours", "value": "#1f6f8b"}, "value": "#7b8794"}
     layers = [
-        {"mark": "rule", "encoding": {"x": _measure("low", metric), "x2": {"field": "high"}}},
+        {"mark": "rule", "encoding": {"x": measure("low", metric), "x2": {"field": "high"}}},
         {
             "mark": {"type": "circle", "size": 70, "opacity": 1},
-            "encoding": {"x": _measure("value", metric)},
+            "encoding": {"x": measure("value", metric)},
         },
     ]
     shared = {"y": _names("model"), "color": colour}
@@ -105,16 +105,15 @@ def confusion_chart(cells: Records, classes: list[str]) -> Block | None:
         {"mark": {"type": "text", "color": "#1f2933"}, "encoding": {"text": people}},
     ]
     size = {"width": 300, "height": max(220, 13 * len(classes))}
-    spec = {
-        "data": {"values": values},
-        "encoding": encoding,
-        "layer": layers[: 1 + (len(classes) <= 8)],
-    }
+    layers = layers if len(classes) <= 8 else layers[:1]
+    spec = {"data": {"values": values}, "encoding": encoding, "layer": layers}
     return chart("Confusion", spec | size)
 
 
-def _measure(field: str, title: str, zero: bool = False) -> dict[str, Any]:
-    return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": zero}}
+def measure(field: str, title: str, **scale: Any) -> dict[str, Any]:
+    """A channel for numbers. Unless `scale` is given, it need not start at zero."""
+    scale = scale or {"zero": False}
+    return {"field": field, "type": "quantitative", "title": title, "scale": scale}
 
 
 def _names(field: str) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """The report as one HTML file that needs no network and runs no script."""
 
+import json
 import re
 from base64 import b64encode
+from functools import lru_cache
 from typing import Any
 
 import jinja2
@@ -41,9 +43,14 @@ def _show_interval_below(text: str) -> Markup:
 
 def draw_chart(block: Block) -> str:
     """A chart as the address of an SVG picture, in which text can only ever be text."""
+    return _draw(json.dumps({"config": _STYLE} | block["spec"]))
+
+
+@lru_cache(maxsize=32)  # the UI shows a report's first charts again
+def _draw(spec: str) -> str:
     import vl_convert
 
-    svg = vl_convert.vegalite_to_svg({"config": _STYLE} | block["spec"], allowed_base_urls=[])
+    svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
 
 

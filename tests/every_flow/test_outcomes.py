@@ -1,15 +1,14 @@
 """A model never scores for a job that names another outcome. The models here are of format 1."""
 
 import shutil
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from daily_job import on_schedule
 
 import wayfolk
 from wayfolk.deployments.definitions import define_deployments
-from wayfolk.storage.stored import Stored
-from wayfolk.storage.versions import Versions
-from wayfolk.tasks.promotion import hold_rematch
 from wayfolk.tasks.runs import Run, with_model
 
 ARCHIVES = Path(__file__).parents[1] / "stored_models/format-1"
@@ -78,7 +77,8 @@ def test_two_jobs_of_one_name_do_not_share_a_model(tmp_path, fresh_workspace):
     def load(*overrides):
         return wayfolk.load_job(tmp_path / "job.toml", overrides)
 
-    wayfolk.run(load("inputs.people.columns.label=left", 'inputs.people.ignore=["upgraded"]'))
+    leaving = load("inputs.people.columns.label=left", 'inputs.people.ignore=["upgraded"]')
+    wayfolk.run(leaving, promote=True)  # `bill` gives the label, so it would wait as a leak
     with pytest.raises(wayfolk.InputError, match="'left', and this job's is 'upgraded'"):
         wayfolk.score(load("inputs.people.columns.label=upgraded"))
     bare = type(load())(name="job", inputs=load().inputs)
@@ -86,10 +86,7 @@ def test_two_jobs_of_one_name_do_not_share_a_model(tmp_path, fresh_workspace):
 
 
 def test_a_retrained_model_of_another_outcome_never_takes_over(load):
-    def rematch(*_):
-        pytest.fail("the two models were compared")
-
-    job = load("outbound", "horizon=90d")
-    trained = Stored(Versions(job.name).verify("v2"))
-    verdict = hold_rematch(Run(job), None, [trained], rematch)[-1].value("metrics")["retrain_test"]
+    with on_schedule(datetime(2025, 4, 14, tzinfo=UTC)):
+        result = wayfolk.run(load("outbound", "positive=no", "effort=quick"))
+    verdict = result.metrics["retrain_test"]
     assert not verdict["takes_over"] and "predicts something else" in verdict["verdict"]

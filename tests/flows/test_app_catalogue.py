@@ -12,9 +12,9 @@ from small_examples import assert_same_scores
 import wayfolk
 from wayfolk.cli import main
 from wayfolk.errors import InputError
-from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
 from wayfolk.tasks.apps.catalogue import read_catalog
+from wayfolk.tasks.apps.model import AppsModel
 
 APPS = {
     "Inns: Rooms, Flats": "Travel",
@@ -48,7 +48,7 @@ def write_job(folder, flow="demographics", separator=None, categories=None):
 
 
 def stored_encoder():
-    return Stored(Versions("apps").verify("v1")).estimator("model/estimator").encoder_
+    return AppsModel.open(Versions("apps").verify("v1")).estimator.encoder_
 
 
 def refusal(job, capsys):

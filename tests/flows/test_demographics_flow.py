@@ -9,21 +9,14 @@ from real_data import JOBS, needs_real_data
 import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
-from wayfolk.flows import demographics as flow
-from wayfolk.flows.attributes import learn_attributes
-from wayfolk.flows.wiring import flow as as_flow
-from wayfolk.flows.wiring import read_inputs
-from wayfolk.models.apps.methods import DEMOGRAPHICS
-from wayfolk.storage.stored import Stored, write_parts
-from wayfolk.tasks.apps.training import Recipe
-from wayfolk.tasks.runs import Run, with_model
+from wayfolk.flows.demographics import DEMOGRAPHICS
 
 
 def read(path):
     return pl.read_csv(path, infer_schema=False, separator="\t" if path.suffix == ".tsv" else ",")
 
 
-def chances(scores, target):
+def probabilities(scores, target):
     return scores.select(pl.selectors.starts_with(f"{target}=")).cast(pl.Float64).to_numpy()
 
 
@@ -60,10 +53,10 @@ def result(request):
 
 def test_probabilities_sum_to_one_and_are_the_margins_of_the_joint_ones(result):
     scores = read(result.scores)
-    joint = chances(scores, "sex_age").reshape(403, 3, -1)
+    joint = probabilities(scores, "sex_age").reshape(403, 3, -1)
     assert joint.sum(axis=(1, 2)) == pytest.approx(np.ones(403))
-    assert joint.sum(axis=2) == pytest.approx(chances(scores, "sex"))
-    assert joint.sum(axis=1) == pytest.approx(chances(scores, "age"))
+    assert joint.sum(axis=2) == pytest.approx(probabilities(scores, "sex"))
+    assert joint.sum(axis=1) == pytest.approx(probabilities(scores, "age"))
 
 
 def test_messy_spellings_are_one_class_and_a_class_of_two_is_kept_and_reported(result):
@@ -75,7 +68,9 @@ def test_people_with_no_apps_get_the_prior_and_are_marked(job, auto):
     marked = read(auto.scores).filter(basis="no apps")
     sexes = read(job.parent / "people.csv")["SEX"].drop_nulls().str.strip_chars().str.to_uppercase()
     assert marked["person_id"].sort().to_list() == [f"1990000000{k}" for k in range(3)]
-    assert chances(marked, "sex")[:, 0] == pytest.approx([(sexes == "F").mean()] * 3, abs=0.03)
+    assert probabilities(marked, "sex")[:, 0] == pytest.approx(
+        [(sexes == "F").mean()] * 3, abs=0.03
+    )
 
 
 def test_the_scores_of_labelled_people_are_the_ones_that_were_evaluated(job, auto):
@@ -89,7 +84,7 @@ def test_the_scores_of_labelled_people_are_the_ones_that_were_evaluated(job, aut
         scores["SEX"].str.strip_chars().str.to_uppercase().replace_strict({"F": 0, "M": 1, "X": 2})
     )
     reported = auto.metrics["targets"]["sex"]["comparison"]["Wayfolk (auto)"]["Log loss"]["value"]
-    assert -np.log(chances(scores, "sex")[range(len(scores)), codes]).mean() == pytest.approx(
+    assert -np.log(probabilities(scores, "sex")[range(len(scores)), codes]).mean() == pytest.approx(
         reported
     )
 
@@ -125,7 +120,9 @@ def test_apps_unseen_in_training_are_scored_by_the_model(job, auto, tmp_path):
     newcomer = wayfolk.load_job(job, [f"inputs.installs.path={tmp_path / 'new.tsv'}"])
     scores = read(wayfolk.score(newcomer, out=tmp_path / "out", reveal=True).scores)
     scores = scores.filter(person_id="18800000000")
-    assert scores["basis"].item() == "model" and chances(scores, "sex").sum() == pytest.approx(1)
+    assert scores["basis"].item() == "model" and probabilities(
+        scores, "sex"
+    ).sum() == pytest.approx(1)
 
 
 def test_scoring_without_the_usage_that_training_had_is_refused(job, auto):
@@ -146,31 +143,20 @@ def test_row_order_and_workers_do_not_change_the_scores(job, auto, tmp_path, mon
     assert_frame_equal(first, second, abs_tol=1e-6)
 
 
-def test_hindsight_on_the_same_labels_repeats_the_evaluation(job, paper, tmp_path):
-    write_parts(tmp_path, {"scores": read(paper.scores).filter(basis="out of fold")})
-    run = Run(wayfolk.load_job(job, ["bands.age=[35]"]))
-    judged = as_flow("judge")(lambda: flow.hindsight(run, read_inputs(run), Stored(tmp_path)))()
-    then = paper.metrics["targets"]["age"]["comparison"]["Wayfolk (paper)"]["Log loss"]["value"]
-    now = judged.value("metrics")["targets"]["age"]["comparison"]["Past scores"]["Log loss"][
-        "value"
-    ]
-    assert now == pytest.approx(then)
-
-
-def test_a_rematch_is_held_on_the_people_labelled_since(job, auto, tmp_path):
+def test_evaluate_judges_the_people_labelled_since_by_the_scores_that_they_got(job, auto, tmp_path):
     people = read(job.parent / "people.csv")
-    newly = people.head(400).filter(pl.col("SEX").is_null() & pl.col("AGE").is_null())
-    people.with_columns(pl.col("SEX").fill_null("M")).write_csv(tmp_path / "people.csv")
-    later = wayfolk.load_job(job, [f"inputs.people.path={tmp_path / 'people.csv'}"])
-
-    def retrain():
-        tables = read_inputs(run := Run(later))
-        results = learn_attributes(run, tables, Recipe.of(later, DEMOGRAPHICS)).model
-        return flow.rematch(with_model(run, "v1"), tables, results)
-
-    losses = as_flow("retrain")(retrain)().frame("losses")
-    assert len(losses) == len(newly) > 50
-    assert losses["challenger"].mean() < losses["champion"].mean()
+    sex = pl.when(pl.row_index() % 2 == 0).then(pl.lit("F")).otherwise(pl.lit("M"))
+    later = people.with_columns(pl.col("SEX").fill_null(sex))
+    later.write_csv(tmp_path / "people.csv")
+    loaded = wayfolk.load_job(job, [f"inputs.people.path={tmp_path / 'people.csv'}"])
+    judged = DEMOGRAPHICS.evaluation_flow(loaded, folder=auto.folder).metrics["targets"]["sex"]
+    scores = read(auto.scores).join(later, left_on="person_id", right_on="MSISDN")
+    unlabelled = people.filter(pl.col("SEX").is_null())["MSISDN"].implode()
+    new = scores.filter(pl.col("person_id").is_in(unlabelled) | (pl.col("basis") == "no apps"))
+    own = pl.when(pl.col("SEX").str.contains("(?i)F")).then("sex=F").otherwise("sex=M")
+    expected = new.select(-own.cast(pl.Float64).log().mean()).item()
+    assert judged["people"] == len(new) > 50
+    assert judged["comparison"]["Past scores"]["Log loss"]["value"] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

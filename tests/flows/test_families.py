@@ -1,6 +1,7 @@
+import json
 import shutil
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -12,9 +13,8 @@ from sklearn.metrics import f1_score, pair_confusion_matrix
 import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
-from wayfolk.flows import families as flow
-from wayfolk.flows import wiring
-from wayfolk.flows.wiring import evaluation_flow
+from wayfolk.flows import definition
+from wayfolk.flows.families import FAMILIES
 from wayfolk.storage.history import list_runs
 
 TYPES = {"single", "couple", "parents with children", "one parent", "three generations"}
@@ -37,6 +37,14 @@ def run_on(folder, name, *changes, **inputs):
         lines += [f"[inputs.{key}]", f'path = "{key}.csv"']
     (folder / "job.toml").write_text("\n".join(lines))
     return run(folder, folder / name, *changes)
+
+
+def retrain(job, monkeypatch, **options):
+    """The verdict on a run that a schedule started."""
+    start_run, due = definition.start_run, datetime.now(UTC)
+    with monkeypatch.context() as patch:
+        patch.setattr(definition, "start_run", lambda *given: replace(start_run(*given), due=due))
+        return wayfolk.run(job, **options).metrics["retrain_test"]
 
 
 def scores_of(result):
@@ -116,16 +124,14 @@ def test_another_month_of_bookings_keeps_the_ids_of_families_that_only_grew(raw,
 
 def test_later_labels_judge_a_past_run_and_a_retrained_model(raw, auto, tmp_path, monkeypatch):
     job = wayfolk.load_job(raw / "job.toml", [f"inputs.labels.path={raw}/true-families.csv"])
-    evaluate, past = evaluation_flow(flow.hindsight), list_runs("families")[0]
-    judged = evaluate(job, past).metrics
+    evaluate, past = FAMILIES.evaluation_flow, list_runs("families")[0].folder
+    judged = evaluate(job, folder=past).metrics
     assert judged["ties"] == ties_of(auto)["label"].null_count()
     assert judged["comparison"]["Past families"]["F1"]["value"] > 0.8
-    with pytest.raises(InputError, match="labelled since"):
-        evaluate(wayfolk.load_job(raw / "job.toml"), past)
+    with pytest.raises(InputError, match="is new to the model"):
+        evaluate(wayfolk.load_job(raw / "job.toml"), folder=past)
 
-    start_run, due = wiring.start_run, datetime.now(UTC)
-    monkeypatch.setattr(wiring, "start_run", lambda *given: replace(start_run(*given), due=due))
-    test = wayfolk.run(job.model_copy(update={"method": "paper"})).metrics["retrain_test"]
+    test = retrain(job.model_copy(update={"method": "paper"}), monkeypatch)
     assert test["rows"] == judged["ties"]
     assert test["takes_over"] == (test["loss"] <= test["loss_in_use"])
 
@@ -164,6 +170,104 @@ def test_swapping_the_ends_of_ready_ties_without_triangles_changes_nothing(tmp_p
     assert "no triangles" in (one.folder / "quality.json").read_text()
     is_paired = scores_of(one).join(ties, left_on="person_id", right_on="person_a")
     assert f1_score(is_paired["calls"] > 1.5, is_paired["family_size"] == 2) > 0.85
+
+
+def pairs_of(name, count, seed=0):
+    """Lone ties with rich features and a `label` that is noise."""
+    rng = np.random.default_rng(seed)
+    ends = {f"person_{end}": [f"{name}{end}{k}" for k in range(count)] for end in "ab"}
+    features = {f"x{k}": rng.normal(size=count).round(3) for k in range(5)}
+    return pl.DataFrame(ends | features | {"label": rng.choice(["yes", "no"], count)})
+
+
+def copy_of(rows, name):
+    return rows.with_columns(pl.col("person_a", "person_b") + name)
+
+
+def inputs_of(rows):
+    labels = rows.select("person_a", "person_b", "label").drop_nulls()
+    return {"ties": rows.drop("label"), "labels": labels}
+
+
+def accuracy_of(result):
+    return result.metrics["tie_comparison"]["Wayfolk"]["Accuracy"]["value"]
+
+
+@pytest.mark.parametrize("in_chains", [False, True])
+def test_copied_ties_with_labels_that_are_noise_show_no_skill(tmp_path, in_chains):
+    rows = pairs_of("p", 200)
+    copies = [copy_of(rows, name) for name in "uv"]
+    if in_chains:  # so that the groups differ, and only single ties are copies
+        rows = rows.with_columns(person_a=pl.format("hub{}", pl.int_range(200) // 2))
+    result = run_on(tmp_path, f"copies-{in_chains}", **inputs_of(pl.concat([rows, *copies])))
+    assert accuracy_of(result) < 0.6
+    assert "beats" not in result.headline
+
+
+def test_training_s_ties_and_their_copies_judge_neither_a_run_nor_a_retrain(tmp_path, monkeypatch):
+    learnt, fresh = pairs_of("p", 150), pairs_of("q", 100, seed=1)
+    rows = pl.concat([learnt, copy_of(learnt, "u"), fresh])
+    run_on(tmp_path, "noise", ties=rows.drop("label"), labels=inputs_of(learnt)["labels"])
+    job, later = wayfolk.load_job(tmp_path / "job.toml"), date.today() + timedelta(30)
+    wayfolk.score(job, as_of=later)
+    with pytest.raises(InputError, match="150 of 150 outcomes were left out"):
+        FAMILIES.evaluation_flow(job)
+
+    inputs_of(rows)["labels"].write_csv(tmp_path / "labels.csv")
+    judged = FAMILIES.evaluation_flow(job)
+    assert (judged.metrics["ties"], judged.metrics["outcomes_learnt"]) == (100, 300)
+    assert "beats" not in judged.headline
+    assert retrain(job, monkeypatch, as_of=later)["rows"] == 100
+
+    inputs_of(pairs_of("p", 150, seed=2))["labels"].write_csv(tmp_path / "labels.csv")
+    assert FAMILIES.evaluation_flow(job, until=later).metrics["ties"] == 150
+    inputs_of(fresh[:12])["labels"].write_csv(tmp_path / "labels.csv")
+    assert "too few labels to tell" in FAMILIES.evaluation_flow(job).headline
+
+
+def test_with_few_labels_the_report_says_that_it_cannot_tell(tmp_path):
+    rows = pairs_of("p", 14).with_columns(label=pl.int_range(14) % 2)
+    result = run_on(tmp_path, "few", **inputs_of(rows))
+    assert "too few labels to tell" in result.headline
+    assert result.metrics["comparison"] == {}
+
+
+def test_lone_labelled_pairs_give_no_figure_for_whole_families(tmp_path):
+    rows = pairs_of("p", 80).with_columns(label=pl.col("x0") + pl.col("x1") > 0)
+    result = run_on(tmp_path, "pairs", **inputs_of(rows))
+    assert "%" not in result.headline
+    assert "Families found exactly" not in result.report.read_text()
+    measured = json.loads((result.folder / "metrics.json").read_text())["comparison"]
+    assert {one["Exact matches"]["value"] for one in measured.values()} == {None}
+    assert {one["B-cubed F1"]["value"] for one in measured.values()} == {None}
+    assert measured["Wayfolk"]["Pair F1"]["value"] > 0.8
+
+
+def test_a_further_column_that_gives_the_label_is_a_leak_and_a_surname_is_none(tmp_path):
+    rows = pairs_of("p", 160).with_row_index("k")
+    is_family, k = pl.col("label") == "yes", pl.col("k")
+    relation = pl.when(is_family).then(k % 4).otherwise(k % 4 + 4).cast(pl.String) + " removed"
+    homes = pl.concat(
+        [
+            rows.select(person_id="person_a", home=k % 20),
+            rows.select(
+                person_id="person_b", home=pl.when(is_family).then(k).otherwise(k + 1) % 20
+            ),
+        ]
+    )
+    spelt = pl.col("home").replace_strict(range(20), list("abcdefghijklmnopqrst"))
+    people = homes.select("person_id", household=spelt + " house", surname=spelt + "son")
+    inputs = inputs_of(rows.with_columns(relation=relation).drop("k"))
+    result = run_on(tmp_path, "leaky", people=people, **inputs)
+    assert sorted(result.metrics["leaks"]) == ["household", "relation"]
+    with pytest.raises(InputError, match="likely leak"):
+        wayfolk.score(tmp_path / "job.toml")
+    assert "'relation'" in " ".join(wayfolk.score(tmp_path / "job.toml", model="v1").alerts)
+
+
+def test_ready_ties_need_no_further_column(tmp_path):
+    rows = pairs_of("p", 60).select("person_a", "person_b", "label")
+    assert "beats" not in run_on(tmp_path, "bare", **inputs_of(rows)).headline
 
 
 def couples(count):

@@ -12,8 +12,8 @@ import pytest
 import toy_flow
 
 from wayfolk.errors import InputError, PassingError, WayfolkError
-from wayfolk.storage.checksums import seal
 from wayfolk.storage.versions import Versions
+from wayfolk.storage.writing import seal
 from wayfolk.tasks.desensitize import rows
 from wayfolk.tasks.node import node
 
@@ -91,14 +91,14 @@ def test_a_damaged_cache_is_named_and_made_again(job, fresh_workspace, caplog):
 
 
 def test_a_damaged_model_is_refused_by_name(job):
-    os.truncate(Versions("toy").folder / "v1/model/estimator.zip", 100)
+    os.truncate(Versions("toy").folder / "v1/estimator.zip", 100)
     with pytest.raises(InputError, match="Model toy v1 is damaged"):
         toy_flow.score(job)
 
 
 def test_a_model_with_a_type_that_is_not_on_the_list_is_not_opened(job):
     version = Versions("toy").folder / "v1"
-    with ZipFile(version / "model/estimator.zip", "w") as archive:
+    with ZipFile(version / "estimator.zip", "w") as archive:
         archive.writestr("estimator.json", '{"kind": "json:JSONDecodeError", "state": {}}')
     seal(version)
     with pytest.raises(InputError, match="JSONDecodeError"):

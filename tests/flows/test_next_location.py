@@ -1,10 +1,12 @@
 import json
 import shutil
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
 import tomli_w
+from daily_job import on_schedule
 from polars.testing import assert_frame_equal
 from real_data import JOBS, needs_real_data
 from stay_checks import match_stays
@@ -14,12 +16,8 @@ from wayfolk.errors import InputError
 from wayfolk.examples.city import build_city
 from wayfolk.examples.next_location import write_example
 from wayfolk.examples.population import generate_people
-from wayfolk.flows.next_location import hindsight
-from wayfolk.flows.wiring import flow, read_inputs, start_run
-from wayfolk.storage.stored import Stored
-from wayfolk.storage.versions import Versions
-from wayfolk.tasks.mobility import signalling
-from wayfolk.tasks.mobility.outcomes import replay_champion
+from wayfolk.flows.next_location import NEXT_LOCATION
+from wayfolk.tasks.features.stays import signalling
 
 PEOPLE, DAYS = 40, 8
 
@@ -38,6 +36,10 @@ def write_job(folder, inputs, **settings):
 
 def run(job, *settings, **parameters):
     return wayfolk.run(wayfolk.load_job(job, list(settings)), **parameters)
+
+
+def evaluate(job):
+    return NEXT_LOCATION.evaluation_flow(wayfolk.load_job(job))
 
 
 def read_stays(result):
@@ -63,6 +65,26 @@ def sightings(**people):
         for later in (0, 90)
     ]
     return pl.DataFrame(rows, ["person_id", "time", "cell_id"], orient="row")
+
+
+def wanderings(people, copies=1):
+    """Visits to one of eight places at random, ten a day for four days, each under `copies` ids."""
+    rng = np.random.default_rng(0)
+    rows = [
+        (person, datetime(2025, 3, 3) + timedelta(hours=2.4 * k, seconds=person), place)
+        for person in range(people)
+        for k, place in enumerate(rng.choice(list("ABCDEFGH"), 40))
+    ]
+    visits = pl.DataFrame(rows, ["person_id", "time", "place_id"], orient="row")
+    return pl.concat(
+        visits.with_columns(person_id=pl.format(f"p{{}}x{copy}", "person_id"))
+        for copy in range(copies)
+    )
+
+
+def interval_width(result, model):
+    measured = result.metrics["comparison"][model]["accuracy at 1"]
+    return measured["high"] - measured["low"]
 
 
 IN_A_LINE = "cell_id,lon,lat\nA,120.0,30.0\nB,120.1,30.0\nC,120.2,30.0\n"
@@ -132,7 +154,8 @@ def test_the_report_has_the_funnel_the_map_and_the_four_baselines(trained):
 
 def test_scoring_gives_the_runs_scores_with_any_number_of_shards(job, trained, monkeypatch):
     monkeypatch.setattr(
-        "wayfolk.flows.stays.plan_shards", lambda _: [(0, 9), (9, 25_000), (25_000, 2**16)]
+        "wayfolk.tasks.features.stays.signalling.plan_shards",
+        lambda _: [(0, 9), (9, 25_000), (25_000, 2**16)],
     )
     monkeypatch.setattr(signalling, "plan_shards", lambda _: [(0, 9), (9, 2**16)])
     monkeypatch.setattr(signalling, "SHARD_ROWS", 1000)
@@ -154,31 +177,76 @@ def test_a_new_day_packs_one_file_and_as_of_ignores_it(job, trained, tmp_path, w
 
 
 def test_past_scores_are_judged_by_where_people_then_went(tmp_path):
-    records = sightings(ann="CABABABA" + "BA", bob="CABABABA" + "AC", cat="ABABABAB")
-    job = wayfolk.load_job(write_job(tmp_path, {"signalling": records}))
-    past = wayfolk.run(job, as_of=date(2025, 3, 3))
-    read_scores(past).write_parquet(tmp_path / "scores.parquet")
-
-    @flow("judge")
-    def judge():
-        then = start_run(job, past.as_of, None, False)
-        return hindsight(then, read_inputs(then), Stored(tmp_path)).value("metrics")
-
-    metrics = judge()
-    assert metrics["people"] == 2
+    people = {f"ann{k}": "CABABABA" + "BA" for k in range(20)}
+    people |= {f"bob{k}": "CABABABA" + "AC" for k in range(20)}
+    records = sightings(**people, cat="ABABABAB")
+    job = write_job(tmp_path, {"signalling": records})
+    run(job, as_of=date(2025, 3, 3))
+    metrics = evaluate(job).metrics
+    assert metrics["people"] == 40
     assert metrics["comparison"]["Past scores"]["MRR"]["value"] == 0.75
 
 
-def test_a_rematch_uses_only_visits_that_the_model_in_use_never_saw(tmp_path):
-    job = write_job(tmp_path, {"signalling": sightings(ann="ABC" * 6, bob="AB" * 5)})
-    champion = Stored(
-        Versions(tmp_path.name).folder / run(job, as_of=date(2025, 3, 4)).model_version
-    )
-    before = set(champion.folder.parents[2].glob("derived/*"))
+def test_someone_who_was_scored_without_a_stay_is_judged_and_two_are_too_few(tmp_path):
+    records = sightings(ann="ABABABAB" + "A", bob="CCCCCCCA" + "B")
+    is_dropped = (pl.col("person_id") == "bob") & (pl.col("time") < "2025-03-03 22")
+    job = write_job(tmp_path, {"signalling": records.filter(~is_dropped)})
+    assert run(job, as_of=date(2025, 3, 3)).metrics["people_without_stays"] == 1
+    judged = evaluate(job)
+    assert judged.metrics["people"] == 2
+    assert "too few moves" in judged.headline
+    assert judged.metrics["comparison"] == {}
+
+
+def test_a_mast_that_a_new_sector_renames_is_still_the_place_that_was_predicted(tmp_path):
+    records = sightings(**{f"ann{k}": "BCBCBCBC" + "B" for k in range(30)})
+    job = write_job(tmp_path, {"signalling": records, "cells": IN_A_LINE})
+    run(job, as_of=date(2025, 3, 3))
+    (tmp_path / "cells.csv").write_text(IN_A_LINE + "A2,120.1,30.0\n")
+    assert evaluate(job).metrics["comparison"]["Past scores"]["MRR"]["value"] == 1
+
+
+@pytest.mark.parametrize("prefix", ["", "copy-"], ids=["the same people", "copies of them"])
+def test_moves_that_the_model_learnt_are_never_judged(tmp_path, prefix):
+    records = sightings(ann="ABC" * 6, bob="AB" * 9)
+    job = write_job(tmp_path, {"signalling": records})
     run(job)
-    results = [Stored(path) for path in set(champion.folder.parents[2].glob("derived/*")) - before]
-    losses = replay_champion.fn(champion, results).frame("losses")
-    assert losses["champion"].to_list() == [0, 0]
+    write_job(
+        tmp_path, {"signalling": records.with_columns(person_id=prefix + pl.col("person_id"))}
+    )
+    wayfolk.score(job, as_of=date(2025, 3, 3))
+    with pytest.raises(InputError, match="2 of 2 outcomes were left out"):
+        evaluate(job)
+
+
+def test_evaluating_before_anyone_has_moved_asks_for_later_records(tmp_path):
+    job = write_job(tmp_path, {"signalling": sightings(ann="ABC" * 2)})
+    run(job)
+    with pytest.raises(InputError, match="Give the later outcomes"):
+        evaluate(job)
+
+
+def test_on_random_visits_no_report_claims_skill_and_copies_narrow_no_interval(tmp_path):
+    widths = []
+    for copies in (1, 5):
+        (folder := tmp_path / f"copies{copies}").mkdir()
+        job = write_job(folder, {"visits": wanderings(60, copies)}, method="paper")
+        trained, judged = run(job, as_of=date(2025, 3, 5)), evaluate(job)
+        for result, model in ((trained, "LSTM"), (judged, "Past scores")):
+            assert "It beats" not in result.headline
+            assert result.metrics["comparison"][model]["accuracy at 1"]["low"] < 1 / 7
+        widths.append([interval_width(one, "Most frequent place") for one in (trained, judged)])
+    np.testing.assert_allclose(*widths, rtol=0.3)
+
+
+def test_a_retrain_is_tested_only_on_visits_after_those_of_the_model_in_use(tmp_path):
+    records = sightings(ann="ABC" * 6, bob="AB" * 5)
+    job = write_job(tmp_path, {"signalling": records}, schedule={"min_test_rows": 2})
+    run(job, as_of=date(2025, 3, 4))
+    with on_schedule(datetime(2025, 3, 6, tzinfo=UTC)):
+        won, again = (run(job, as_of=date(2025, 3, 5)).metrics["retrain_test"] for _ in range(2))
+    assert (won["rows"], won["loss_in_use"], won["takes_over"]) == (2, 0, True)
+    assert (again["against"], again["rows"], again["takes_over"]) == ("v2", 0, False)
 
 
 def test_the_paper_keeps_people_with_over_100_records_a_day_who_stay_in_the_area(job):
@@ -187,6 +255,7 @@ def test_the_paper_keeps_people_with_over_100_records_a_day_who_stay_in_the_area
         run(job, "train=false", area, f"method={method}") for method in ("paper", "auto")
     )
     assert auto.scores is None
+    assert auto.model_version is None
     assert (
         PEOPLE / 2
         <= read_stays(paper)["person_id"].n_unique()
@@ -217,6 +286,7 @@ def test_one_cell_gives_one_stay_and_nowhere_to_go(tmp_path, method):
     result = run(write_job(tmp_path, {"signalling": sightings(ann="AAAA")}, method=method))
     assert len(read_stays(result)) == 1
     assert read_scores(result)["note"].to_list() == ["no known place to go to"]
+    assert "too few moves" in result.headline
 
 
 def test_rejected_rows_are_counted_by_cause_and_too_many_stop_the_run(tmp_path):

@@ -3,10 +3,11 @@
 import csv
 import shutil
 from collections import Counter, defaultdict
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
+from daily_job import on_schedule
 from polars.testing import assert_frame_equal
 from reading import pseudonym
 from real_data import DATA, JOBS, needs_real_data
@@ -14,13 +15,7 @@ from real_data import DATA, JOBS, needs_real_data
 import wayfolk
 from wayfolk.errors import InputError
 from wayfolk.examples.writing import write_job
-from wayfolk.flows.campaign import survey_people
-from wayfolk.flows.outbound import hindsight, rematch
-from wayfolk.flows.wiring import flow, read_inputs, start_run
-from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
-from wayfolk.tasks.propensity.planning import plan_training
-from wayfolk.tasks.runs import with_model
 
 PEOPLE = 500
 TRAINING_CUTOFF, TEST_CUTOFF = date(2025, 3, 6), date(2025, 3, 9)  # the example's days 3 and 6
@@ -32,10 +27,9 @@ def load(path, *settings, only=None):
     return job.model_copy(update={"inputs": job.inputs.model_copy(update=dropped)})
 
 
-def last_stored(workspace, task):
-    return Stored(
-        max((workspace / "derived").glob(f"{task}-*"), key=lambda path: path.stat().st_mtime)
-    )
+def read_last_rows(workspace, task, name="rows"):
+    folder = max((workspace / "derived").glob(f"{task}-*"), key=lambda path: path.stat().st_mtime)
+    return pl.read_parquet(folder / f"{name}.parquet")
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +42,8 @@ def trained(job_file, workspace):
     result = wayfolk.run(load(job_file, "method=paper"))
     return (
         result,
-        last_stored(workspace, "describe_people").frame("rows"),
-        last_stored(workspace, "split_people").frame("rows"),
+        read_last_rows(workspace, "describe_people"),
+        read_last_rows(workspace, "split_people"),
     )
 
 
@@ -93,39 +87,36 @@ def test_scoring_on_records_that_end_at_the_cut_off_gives_trainings_features(
         rows = pl.read_csv(path, infer_schema=False).filter(pl.col("START_TIME") < str(TEST_CUTOFF))
         rows.write_csv(path) if len(rows) else path.unlink()
     wayfolk.score(load(tmp_path / "job.toml"), as_of=date(2025, 3, 8))
-    scored = last_stored(workspace, "describe_people").frame("rows")
+    scored = read_last_rows(workspace, "describe_people")
     at_training = trained[1].filter(pl.col("_time").dt.date() == TEST_CUTOFF)
     features = pl.exclude("_label", "_time", "_is_scored")
     assert_frame_equal(scored.select(features), at_training.select(features), check_row_order=False)
 
 
-def test_past_scores_are_set_against_the_trips_that_followed(trained, job_file, tmp_path):
-    past = wayfolk.score(load(job_file, "output.format=parquet"), as_of=date(2025, 3, 8))
-    shutil.copy(past.scores, tmp_path)
-
-    @flow("look back")
-    def look_back(as_of):
-        run = start_run(load(job_file, only=["people", "labels"]), as_of, None, False)
-        return hindsight(run, read_inputs(run), Stored(tmp_path))
-
-    assert look_back(date(2025, 3, 8)).value("metrics")["auc"] > 0.6
+def test_past_scores_are_set_against_the_trips_that_followed(job_file):
+    job = load(job_file, "name=early", only=["labels", "web", "people"])
+    wayfolk.run(job, as_of=date(2025, 3, 8))
+    assert wayfolk.evaluate(job).metrics["auc"] > 0.6
+    wayfolk.score(job, as_of=date(2025, 3, 10))
     with pytest.raises(InputError, match="Wait for them"):
-        look_back(date(2025, 3, 10))
+        wayfolk.evaluate(job)
 
 
-def test_a_rematch_uses_only_trips_after_those_that_the_old_model_learnt(job_file, workspace):
-    inputs = ["labels", "web", "people"]
-    wayfolk.run(load(job_file, "name=old", only=inputs), as_of=date(2025, 3, 8))
-    wayfolk.run(load(job_file, "name=new", only=inputs))
-    challenger = last_stored(workspace, "fit_model")
+def test_trips_that_the_model_learnt_from_do_not_judge_it(trained, job_file):
+    wayfolk.score(load(job_file), as_of=date(2025, 3, 8))
+    with pytest.raises(InputError, match=r"No outcome .* is new to the model"):
+        wayfolk.evaluate(load(job_file), as_of=date(2025, 3, 8))
 
-    @flow("compare")
-    def compare():
-        run = start_run(load(job_file, "name=old", only=inputs), None, None, False)
-        return rematch(with_model(run, None), read_inputs(run), [challenger])
 
-    later = challenger.frame("people/trained").filter(pl.col("_time").dt.date() == TEST_CUTOFF)
-    assert compare().frame("losses").shape == (len(later), 2)
+def test_a_retrain_is_tested_only_on_trips_after_those_that_the_old_model_learnt(
+    job_file, workspace
+):
+    job = load(job_file, "name=old", only=["labels", "web", "people"])
+    wayfolk.run(job, as_of=date(2025, 3, 8))
+    with on_schedule(datetime(2025, 3, 12, 3, tzinfo=UTC)):
+        verdict = wayfolk.run(job).metrics["retrain_test"]
+    labelled = read_last_rows(workspace, "refit_stack", "people/trained")
+    assert verdict["rows"] == (labelled["_time"].dt.date() == TEST_CUTOFF).sum() > 300
 
 
 def test_people_outside_the_candidate_filter_keep_a_marked_row(job_file):
@@ -159,13 +150,9 @@ def test_inputs_that_share_no_ids_stop_the_run(job_file, tmp_path):
 
 def test_a_list_whose_categories_are_codes_is_named_in_an_alert(job_file, tmp_path):
     (tmp_path / "sites.csv").write_text("pattern,category\nexample.com,C1\nexample.org,C2\n")
-    job = load(job_file, "name=coded", f"inputs.host_keys.path={tmp_path / 'sites.csv'}")
-
-    def plan():
-        tables = read_inputs(start_run(job, None, None, False))
-        return plan_training(survey_people(tables), tables, job, None)
-
-    assert "sites.csv: 2 categories are codes" in flow("plan")(plan)().value("alerts")[0]
+    listed = f"inputs.host_keys.path={tmp_path / 'sites.csv'}"
+    job = load(job_file, "name=coded", listed, only=["people", "labels", "web", "host_keys"])
+    assert "sites.csv: 2 categories are codes" in wayfolk.run(job).alerts[0]
 
 
 @needs_real_data
@@ -188,7 +175,7 @@ def test_copenhagens_call_features_equal_a_plain_count(workspace):
                 }
             )
             peers[pseudonym(person)].add(peer)
-    rows = last_stored(workspace, "describe_people").frame("rows")
+    rows = read_last_rows(workspace, "describe_people")
     assert len(rows) > 780
     for row in rows.to_dicts():
         for name in ("out_count", "in_count", "domestic_seconds", "missed_count"):

@@ -3,6 +3,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import joblib
 import pytest
 
 from wayfolk.cores import holding_core
@@ -37,3 +38,13 @@ def test_a_stream_is_read_no_further_ahead_than_the_cores(monkeypatch):
     endless = count()
     assert next(streamed(str, endless)) == "0"
     assert next(endless) == 2
+
+
+def test_a_librarys_own_parallel_calls_stay_in_the_thread_that_holds_the_core():
+    def stays(_):
+        threads = joblib.Parallel()(joblib.delayed(threading.get_ident)() for _ in range(4))
+        return set(threads) == {threading.get_ident()}
+
+    with joblib.parallel_config("threading", n_jobs=2):
+        assert not stays(None)
+        assert in_threads(stays, range(2)) == [True, True]

@@ -11,13 +11,11 @@ import pytest
 from daily_job import count_calls, day, make_job
 from reading import pseudonym
 from searching import find_texts
-from toy_flow import score, toy
+from toy_flow import ToyModel, score, toy
 
-from wayfolk.storage.locking import sharing
 from wayfolk.storage.retention import clean_workspace
-from wayfolk.storage.stored import Stored
 from wayfolk.storage.versions import Versions
-from wayfolk.storage.workspace import forgotten_file, open_workspace
+from wayfolk.storage.workspace import forgotten_file, open_workspace, sharing
 from wayfolk.tasks.forgetting import forget_people
 
 
@@ -46,7 +44,7 @@ def test_after_forget_only_the_list_holds_them_and_later_runs_leave_them_out(
     assert f"{tmp_path / 'out'} (with real ids)" in printed and "copy" not in printed
     assert find_texts(fresh_workspace, gone) == ["forgotten.parquet"]
     assert len(count_calls(first)) == 59
-    assert len(Stored(Versions("toy").verify("v1")).frame("people/trained")) == 59
+    assert len(ToyModel.open(Versions("toy").verify("v1")).learnt.collect()) == 59
     later = score(job, day(2))
     assert count_calls(later)[pseudonym("p006")] == 2  # their calls to P007 still count
     assert find_texts(fresh_workspace, gone) == ["forgotten.parquet"]

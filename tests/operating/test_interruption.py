@@ -91,7 +91,7 @@ def at_stage(monkeypatch, caplog):
     return arrange
 
 
-@pytest.mark.parametrize("stage", ["write report", "publish", "show results"])
+@pytest.mark.parametrize("stage", ["store model", "publish", "show results"])
 def test_ctrl_c_after_training_leaves_no_version(job, at_stage, stage):
     toy_flow.toy(job, day(1))
     at_stage(stage, lambda: signal.raise_signal(signal.SIGINT))

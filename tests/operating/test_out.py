@@ -14,7 +14,7 @@ from wayfolk import load_job
 from wayfolk.errors import InputError
 from wayfolk.storage.history import list_runs
 from wayfolk.storage.versions import Versions
-from wayfolk.tasks.out_folder import MANIFEST
+from wayfolk.tasks.publish.out_folder import MANIFEST
 
 REPORTS = {"report.html", "metrics.json", "quality.json"}
 
@@ -91,7 +91,7 @@ def test_a_file_that_turns_up_during_the_run_is_not_replaced_either(job, tmp_pat
         (tmp_path / "scores.csv").write_text("mine")
         return ""
 
-    monkeypatch.setattr("wayfolk.flows.wiring.write_report", write_meanwhile)
+    monkeypatch.setattr("wayfolk.tasks.publish.output.render_page", write_meanwhile)
     with pytest.raises(InputError, match="did not write"):
         toy(job, day(1), tmp_path)
     assert (tmp_path / "scores.csv").read_text() == "mine"

@@ -1,8 +1,9 @@
-"""Model versions at the prompt, the scheduled retrain's test, and evaluation in hindsight."""
+"""Model versions at the prompt, the scheduled retrain's test, and `wayfolk evaluate`."""
 
 import json
 import subprocess
 import sys
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import polars as pl
@@ -12,12 +13,14 @@ from daily_job import day, make_job, on_schedule
 from toy_flow import score, toy
 
 from wayfolk.errors import InputError
-from wayfolk.storage.stored import store, write_parts
+from wayfolk.storage.artifacts import store
 from wayfolk.storage.versions import Versions
+from wayfolk.tasks.backtest import Outcomes
+from wayfolk.tasks.results import Notes, Result
 
 
-def keep(parts):
-    return store("derived", "given", str(parts), lambda folder: write_parts(folder, parts))
+def keep(result):
+    return store(type(result), "derived/given", [1, str(vars(result))], result.write)
 
 
 @pytest.fixture
@@ -41,7 +44,7 @@ def test_versions_are_listed_promoted_and_rolled_back(job, wayfolk):
     assert "was ever in use" in wayfolk("models", "rollback", "toy", status=2)
     assert "It has: v1, v2" in wayfolk("models", "promote", "toy", "v9", status=2)
     assert "It holds: toy" in wayfolk("models", "show", "tyo", status=2)
-    (Versions("toy").folder / "v2/model/estimator.zip").write_bytes(b"cut")
+    (Versions("toy").folder / "v2/estimator.zip").write_bytes(b"cut")
     assert "damaged" in wayfolk("models", "promote", "toy", "v2", status=2)
     assert Versions("toy").promoted() == "v1"
 
@@ -55,10 +58,9 @@ def test_the_models_commands_load_nothing_heavy(job):
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
-def retrain(job, monkeypatch, rematch):
-    monkeypatch.setattr(toy_flow, "rematch", rematch)
+def retrain(job, losses):
     with on_schedule(datetime(2024, 1, 3, tzinfo=UTC)):
-        return toy(job)
+        return replace(toy_flow.TOY, losses=losses).training_flow(job)
 
 
 @pytest.mark.parametrize(
@@ -73,21 +75,23 @@ def retrain(job, monkeypatch, rematch):
     ],
 )
 def test_a_scheduled_retrain_takes_over_only_if_it_is_no_worse_on_enough_rows(
-    job, monkeypatch, champion, challenger, in_use, verdict
+    job, champion, challenger, in_use, verdict
 ):
-    def rematch(run, tables, results):
-        assert run.model.folder.name == "v1" and "label" in tables["people"].columns
-        return keep({"losses": pl.DataFrame({"champion": champion, "challenger": challenger})})
+    def find_losses(old, new):
+        assert old.model.folder.name == "v1" and "label" in new.tables["people"].columns
+        losses = {"champion": champion, "challenger": challenger}
+        rows = pl.DataFrame(losses).with_row_index("person_id").cast({"person_id": pl.String})
+        return keep(Outcomes(rows=rows))
 
-    assert verdict in retrain(job, monkeypatch, rematch).headline
+    assert verdict in retrain(job, find_losses).headline
     assert (Versions("toy").all(), Versions("toy").promoted()) == (["v1", "v2"], in_use)
 
 
-def test_a_retrain_waits_if_the_model_in_use_cannot_read_the_new_inputs(job, monkeypatch):
-    def rematch(run, tables, results):
+def test_a_retrain_waits_if_the_model_in_use_cannot_read_the_new_inputs(job):
+    def find_losses(old, new):
         raise InputError("people.csv: its columns differ.")
 
-    assert "its columns differ" in retrain(job, monkeypatch, rematch).headline
+    assert "its columns differ" in retrain(job, find_losses).headline
     assert Versions("toy").waiting() == "v2"
 
 
@@ -95,13 +99,16 @@ def test_a_retrain_waits_if_the_model_in_use_cannot_read_the_new_inputs(job, mon
 def test_evaluate_hands_a_past_run_and_today_s_labels_to_the_flow(
     tmp_path, wayfolk, monkeypatch, fresh_workspace, format_
 ):
-    def hindsight(run, tables, past):
-        rows = past.frame("scores").join(tables["people"].read(), on="person_id")
-        right = ((rows["score"] > 0.5) == (rows["label"] == "1")).sum()
+    def find_outcomes(run, tables, past):
+        rows = past.scores.collect().join(tables["people"].read(), on="person_id")
         assert set(rows["plan"]) == {"=a", "7"} and set(rows["as_of"]) == {run.as_of}
-        return keep({"headline": f"{right} right on {run.as_of}.", "metrics": {"right": right}})
+        return keep(Outcomes(rows=rows.with_columns(person_id="new " + pl.col("person_id"))))
 
-    monkeypatch.setattr(toy_flow, "hindsight", hindsight, raising=False)
+    def judge(outcomes, as_of):
+        right = ((outcomes.rows["score"] > 0.5) == (outcomes.rows["label"] == "1")).sum()
+        return keep(Result(notes=Notes(f"{right} right on {as_of}.")))
+
+    monkeypatch.setattr(toy_flow, "TOY", replace(toy_flow.TOY, outcomes=find_outcomes, judge=judge))
     job = make_job(tmp_path, map(day, [1, 2]), output={"format": format_})
     rows = [f"P{k:03},{k % 2},{['=a', '7'][k % 2]}\n" for k in range(60)]
     (tmp_path / "people.csv").write_text("person_id,label,plan\n" + "".join(rows))

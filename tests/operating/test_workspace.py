@@ -11,9 +11,8 @@ from daily_job import day, make_job
 from toy_flow import toy
 
 from wayfolk.errors import InputError
-from wayfolk.storage.locking import sharing
-from wayfolk.storage.stored import list_stored
-from wayfolk.storage.workspace import open_workspace
+from wayfolk.storage.artifacts import list_stored
+from wayfolk.storage.workspace import open_workspace, sharing
 
 LONG_AGO = time.time() - 60 * 86_400
 

@@ -222,8 +222,8 @@ def test_a_schedule_fires_waits_for_its_file_and_tests_the_new_model(served, fir
 
 def test_a_command_joins_the_running_server(served):
     done = wayfolk(served, "evaluate", served.jobs["demographics"])
-    assert done.returncode == 0, done.stderr
-    assert served.api.ask("/flows/name/evaluate")
+    assert done.returncode == 2 and "the model learnt from them" in done.stderr
+    assert served.api.ask("/flows/name/evaluate")["name"] == "evaluate"
 
 
 def test_after_forget_no_flow_has_left_a_pseudonym_behind(served):

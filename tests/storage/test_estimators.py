@@ -20,8 +20,8 @@ from wayfolk.models.apps.one_vs_rest import PaperTrees
 from wayfolk.models.encoding import FrameEncoder
 from wayfolk.models.mrmr import MRMRSelector
 from wayfolk.models.stacking import Stack, ThreeLevelStack
-from wayfolk.storage.checksums import checksum
 from wayfolk.storage.estimators import KINDS, load_estimator, save_estimator
+from wayfolk.storage.writing import checksum
 
 PEOPLE = pd.DataFrame({"bill": np.arange(200.0), "plan": ["gold", "basic"] * 100})
 LABELS = np.where(np.arange(200) % 100 > 60, "yes", "no").astype(object)

@@ -1,6 +1,6 @@
 import stat
 
-from wayfolk.storage.key import key_file, read_key
+from wayfolk.storage.workspace import key_file, read_key
 
 
 def test_the_key_is_made_once_for_its_owner_alone_with_advice_to_back_it_up(

@@ -15,8 +15,8 @@ from small_examples import KEY, write_small_example
 
 import wayfolk
 from wayfolk.registry import FLOWS
-from wayfolk.storage.checksums import seal
 from wayfolk.storage.workspace import FORMAT
+from wayfolk.storage.writing import seal
 
 
 def store_models(flow, folder):

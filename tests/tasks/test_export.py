@@ -7,7 +7,7 @@ import polars as pl
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from wayfolk.tasks.export import unquote, write_table
+from wayfolk.tasks.publish.export import unquote, write_table
 
 TEXTS = st.lists(st.text("a1=+-@,;|\t\r\n '\"", min_size=1, max_size=8), min_size=1, max_size=40)
 

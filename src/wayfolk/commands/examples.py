@@ -5,8 +5,10 @@ from typing import Annotated
 
 from cyclopts import Parameter, validators
 
-from wayfolk.commands.running import run_flow
+import wayfolk
+from wayfolk.commands.running import show_result
 from wayfolk.errors import InputError
+from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS, example_writer
 
 FlowName = Annotated[str, Parameter(help=f"One of: {', '.join(FLOWS)}.")]
@@ -23,8 +25,6 @@ def example(
     seed: Annotated[int, Parameter(help="The same seed gives the same files.")] = 0,
 ) -> None:
     """Write realistic raw files and DIR/job.toml, to edit and run."""
-    from wayfolk.examples.writing import write_job
-
     if any(folder.glob("[!.]*")):
         raise InputError(f"{folder} holds files, which might be replaced. Choose a new folder.")
     sizes = {name: size for name, size in {"people": people, "days": days}.items() if size}
@@ -34,7 +34,6 @@ def example(
 
 def demo(flow: Annotated[str | None, Parameter(help="By default, all five.")] = None, /) -> None:
     """Generate example data, run the flow on it, and print where each report is."""
-    from wayfolk.examples.writing import write_job
     from wayfolk.jobs.loading import load_job
 
     for name in [flow] if flow else FLOWS:
@@ -42,4 +41,4 @@ def demo(flow: Annotated[str | None, Parameter(help="By default, all five.")] = 
         folder = Path("wayfolk-demo", name).absolute()
         print(f"\n== {name}, on generated data in {folder}", flush=True)
         job = load_job(write_job(name, folder / "data"))
-        run_flow(job, None, out=folder, promote=True)
+        show_result(wayfolk.run(job, out=folder, promote=True))

@@ -1,20 +1,32 @@
-"""`wayfolk run`, `wayfolk score` and `wayfolk evaluate`."""
+"""The commands that take a job: `check`, `run`, `score` and `evaluate`."""
 
 import re
 import sys
+from collections.abc import Callable
 from datetime import date, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from wayfolk.commands.options import JobFile, Out, Overrides, Reveal
+import wayfolk
 from wayfolk.errors import InputError
 
 if TYPE_CHECKING:
     from wayfolk.jobs.job import Job
-    from wayfolk.tasks.publish import RunResult
+    from wayfolk.tasks.publish.output import RunResult
 
+JobFile = Annotated[Path, Parameter(help="A job file.")]
+Out = Annotated[Path | None, Parameter(help="A folder for a copy of the output.")]
+AsOf = Annotated[str | None, Parameter(help="The date that the run is about, as 2026-03-31.")]
+Reveal = Annotated[
+    bool,
+    Parameter(help="Put real ids into the scores. Needs --out.", negative="", show_default=False),
+]
+Overrides = Annotated[
+    list[str] | None,
+    Parameter(name="--set", help="Change a key of the job, such as method=paper.", negative=""),
+]
 MAX_DAYS = 1000
 _RANGE = re.compile(r"\.\.|:")
 
@@ -22,6 +34,14 @@ Days = Annotated[
     str | None,
     Parameter(help="The date that the run is about, or a range: 2026-03-01..2026-03-31."),
 ]
+
+
+def check(job: JobFile, /, *, as_of: AsOf = None, overrides: Overrides = None) -> None:
+    """Show how each input was understood and what would be rejected. It stores nothing."""
+    from wayfolk.checking import describe_job
+
+    for line in describe_job(_load(job, overrides), parse_days(as_of)[-1]):
+        print(line, flush=True)
 
 
 def run(
@@ -37,9 +57,7 @@ def run(
     overrides: Overrides = None,
 ) -> None:
     """Train, evaluate, store a model version and score its people."""
-    from wayfolk.jobs.loading import load_job
-
-    _run_days(load_job(job, overrides or ()), None, as_of, out, reveal=reveal, promote=promote)
+    _run_days(wayfolk.run, _load(job, overrides), as_of, out, reveal=reveal, promote=promote)
 
 
 def score(
@@ -53,9 +71,7 @@ def score(
     overrides: Overrides = None,
 ) -> None:
     """Score the job's inputs with a stored model. It needs no labels."""
-    from wayfolk.jobs.loading import load_job
-
-    _run_days(load_job(job, overrides or ()), "score", as_of, out, reveal=reveal, model=model)
+    _run_days(wayfolk.score, _load(job, overrides), as_of, out, reveal=reveal, model=model)
 
 
 def evaluate(
@@ -71,19 +87,9 @@ def evaluate(
     overrides: Overrides = None,
 ) -> None:
     """Set a past run's scores, by default the last, against the outcomes in the job's inputs."""
-    from wayfolk.deployments.embedded import load_flow
-    from wayfolk.jobs.loading import load_job
-
-    loaded = load_job(job, overrides or ())
+    loaded = _load(job, overrides)
     then, now = _parse_day("--as-of", as_of), _parse_day("--until", until)
-    hindsight = load_flow(loaded, "hindsight")
-
-    from wayfolk.flows.wiring import evaluation_flow
-    from wayfolk.tasks.past import find_past_run
-
-    past = find_past_run(loaded.name, then, run)
-    print(f"Evaluating {past.folder}", flush=True)
-    _show(evaluation_flow(hindsight)(loaded, past, now, out))
+    show_result(wayfolk.evaluate(loaded, as_of=then, folder=run, until=now, out=out))
 
 
 def parse_days(as_of: str | None) -> list[date | None]:
@@ -100,20 +106,23 @@ def parse_days(as_of: str | None) -> list[date | None]:
     return [first + timedelta(days) for days in range((last - first).days + 1)]
 
 
-def run_flow(job: "Job", name: str | None, **parameters: Any) -> None:
-    """Run one of the job's flows, and say what it made."""
-    from wayfolk.deployments.embedded import load_flow
+def _load(job: Path, overrides: list[str] | None) -> "Job":
+    from wayfolk.jobs.loading import load_job
 
-    _show(load_flow(job, name)(job, **parameters))
+    return load_job(job, overrides or ())
 
 
 def _run_days(
-    job: "Job", name: str | None, as_of: str | None, out: Path | None, **parameters: Any
+    call: Callable[..., "RunResult"],
+    job: "Job",
+    as_of: str | None,
+    out: Path | None,
+    **parameters: Any,
 ) -> None:
     """In a backfill each date has its own folder in `out`, and a bad day stops no other."""
     days = parse_days(as_of)
     if not _RANGE.search(as_of or ""):
-        run_flow(job, name, as_of=days[0], out=out, **parameters)
+        show_result(call(job, as_of=days[0], out=out, **parameters))
         return
     from wayfolk.tasks.runs import with_date
 
@@ -121,7 +130,7 @@ def _run_days(
     for day in days:
         print(f"\n== {day}", flush=True)
         try:
-            run_flow(job, name, as_of=day, out=out and with_date(out), **parameters)
+            show_result(call(job, as_of=day, out=out and with_date(out), **parameters))
         except InputError as error:
             print(error, file=sys.stderr)
             failed.append(str(day))
@@ -136,7 +145,7 @@ def _parse_day(option: str, text: str | None) -> date | None:
         raise InputError(f"{option} {text}: write a date as 2026-03-31.") from None
 
 
-def _show(result: "RunResult") -> None:
+def show_result(result: "RunResult") -> None:
     print("", *(f"Warning: {alert}" for alert in result.alerts), result.headline, sep="\n")
     print(f"Report: {result.report}")
     if result.scores:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter, validators
 
+from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS
 
 if TYPE_CHECKING:
@@ -45,8 +46,6 @@ def serve(
 
 def _write_example(flow: str) -> Path:
     """Write the example where `wayfolk demo` does, unless it is there already."""
-    from wayfolk.examples.writing import write_job
-
     job = Path("wayfolk-demo", flow, "data", "job.toml")
     if not job.exists():
         print(f"Generating example data in {job.parent}", flush=True)

@@ -1,4 +1,4 @@
-"""Generated app installs and sessions, for the `demographics` and `cotraining` examples."""
+"""The examples for `demographics` and `cotraining`: an app store's installs and sessions."""
 
 from datetime import datetime
 from pathlib import Path
@@ -20,6 +20,20 @@ OCCUPATIONS = ["Student", "Manual", "Service", "Office", "Retired"]
 APPS_PER_CATEGORY = 100
 FIRST_DAY = datetime(2026, 3, 2)
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
+FEWEST_LABELS = 60
+
+Job = dict[str, Any]
+
+
+def write_demographics(folder: Path, people: int = 2000, days: int = 7, seed: int = 0) -> Job:
+    """Write the raw files, and return the job. Most people have a sex and an age."""
+    return write_app_files("demographics", folder, people, days, seed, ["sex", "age"], labelled=0.8)
+
+
+def write_cotraining(folder: Path, people: int = 2000, days: int = 7, seed: int = 0) -> Job:
+    """Write the raw files, and return the job. A tenth of the people have four attributes."""
+    targets, labelled = ["sex", "age", "education", "occupation"], max(0.1, FEWEST_LABELS / people)
+    return write_app_files("cotraining", folder, people, days, seed, targets, labelled)
 
 
 def describe_people(count: int, rng: np.random.Generator, seed: int) -> pl.DataFrame:
@@ -96,9 +110,9 @@ def draw_sessions(
 
 
 def write_app_files(
-    folder: Path, count: int, days: int, seed: int, targets: list[str], labelled: float
-) -> dict[str, Any]:
-    """Write the four inputs, with labels for the share `labelled`. Return the job's `inputs`."""
+    flow: str, folder: Path, count: int, days: int, seed: int, targets: list[str], labelled: float
+) -> Job:
+    """Write the four inputs, with labels for the share `labelled`. Return the job."""
     rng = np.random.default_rng(seed)
     people = describe_people(count, rng, seed)
     tastes = list_tastes(people, rng)
@@ -126,9 +140,11 @@ def write_app_files(
     usage.write_csv(folder / "usage.csv", datetime_format=TIME_FORMAT)
     apps.select("PACKAGE", "CATEGORY").write_csv(folder / "apps.csv")
     person, times = {"person_id": "MSISDN"}, {"start": "OPEN_TIME", "end": "CLOSE_TIME"}
-    return {
+    inputs = {
         "people": {"path": "people.csv", "columns": person},
         "installs": {"path": "installs.tsv", "columns": person | {"app_id": "PACKAGES"}},
         "usage": {"path": "usage.csv", "columns": person | {"app_id": "PACKAGE"} | times},
         "apps": {"path": "apps.csv", "columns": {"app_id": "PACKAGE"}},
     }
+    bands = {"age": [23, 30, 40, 50]}
+    return {"flow": flow, "name": flow, "targets": targets, "bands": bands, "inputs": inputs}

@@ -25,7 +25,6 @@ class City:
     masts_km: np.ndarray
     zones: np.ndarray
     itinerary: pl.DataFrame  # person, mast, start_s, end_s, in that order
-    first_day: date
     days: int
     seed: int
 
@@ -76,7 +75,7 @@ class City:
         return pl.DataFrame(records).hstack(self.cells().select("lac", "ci")[cell[rows]])
 
     def _clock(self, seconds: np.ndarray) -> pl.Series:
-        midnight = np.datetime64(datetime.combine(self.first_day, datetime.min.time()), "ms")
+        midnight = np.datetime64(datetime.combine(FIRST_DAY, datetime.min.time()), "ms")
         return pl.Series(midnight + seconds.astype("timedelta64[s]"))
 
     def _draw_moments(
@@ -116,7 +115,7 @@ class City:
         return mast
 
 
-def build_city(people: pl.DataFrame, days: int, seed: int, first_day: date = FIRST_DAY) -> City:
+def build_city(people: pl.DataFrame, days: int, seed: int) -> City:
     """Give the people of `generate_people` homes, work and errands for `days` days."""
     rng = np.random.default_rng([seed, 0])
     side = int(np.clip(np.sqrt(6 * len(people)), 12, 60))
@@ -124,9 +123,9 @@ def build_city(people: pl.DataFrame, days: int, seed: int, first_day: date = FIR
     grid = grid + rng.uniform(-0.3, 0.3, grid.shape)
     masts_km = 0.45 * grid * (1 + np.hypot(*grid.T) / side)[:, None]  # sparser in the suburbs
     zones = rng.choice(list(ZONES), len(masts_km), p=list(ZONES.values()))
-    plans = _plan_days(rng, people, zones, days, first_day)
+    plans = _plan_days(rng, people, zones, days)
     itinerary = _travel(plans, masts_km, days)
-    return City(people["msisdn"], masts_km, zones, itinerary, first_day, days, seed)
+    return City(people["msisdn"], masts_km, zones, itinerary, days, seed)
 
 
 def write_signalling(city: City, folder: Path, **records: Any) -> dict[str, dict[str, Any]]:
@@ -134,7 +133,7 @@ def write_signalling(city: City, folder: Path, **records: Any) -> dict[str, dict
     (folder / "signalling").mkdir(parents=True, exist_ok=True)
     headers = {"msisdn": "MSISDN", "time": "START_TIME", "lac": "LAC", "ci": "CI"}
     for day in range(city.days):
-        path = folder / "signalling" / f"{city.first_day + timedelta(day)}.csv"
+        path = folder / "signalling" / f"{FIRST_DAY + timedelta(day)}.csv"
         rows = city.signalling(day, **records).rename(headers)
         rows.write_csv(path, datetime_format="%Y-%m-%d %H:%M:%S")
     cells = city.cells().select(LAC="lac", CI="ci", LONGITUDE="lon", LATITUDE="lat")
@@ -157,7 +156,7 @@ def _degrees(positions_km: np.ndarray) -> np.ndarray:
 
 
 def _plan_days(
-    rng: np.random.Generator, people: pl.DataFrame, zones: np.ndarray, days: int, first_day: date
+    rng: np.random.Generator, people: pl.DataFrame, zones: np.ndarray, days: int
 ) -> pl.DataFrame:
     """List each trip's `person`, `mast`, earliest `leave_s` and least `dwell_s`, in order."""
     count, shape = len(people), (len(people), days)
@@ -167,7 +166,7 @@ def _plan_days(
     leisure = rng.permutation(np.flatnonzero(~np.isin(zones, ["residential", "office"])))
     appeal = 1 / (np.arange(len(leisure)) + 5)
     haunts = rng.choice(leisure, (count, 7), p=appeal / appeal.sum())
-    weekday = (first_day.weekday() + np.arange(days)) % 7
+    weekday = (FIRST_DAY.weekday() + np.arange(days)) % 7
 
     def errand(usual: np.ndarray) -> np.ndarray:
         haunt = np.where(rng.random(shape) < 0.6, usual, rng.integers(7, size=shape))

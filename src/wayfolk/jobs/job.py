@@ -88,6 +88,11 @@ class Job(Settings):
         return True
 
     @property
+    def is_dated(self) -> bool:
+        """Whether `{date}` decides what any input reads."""
+        return any(source.is_dated for source in self.inputs.given().values())
+
+    @property
     def is_trial(self) -> bool:
         """Whether an input that the job's file names was overridden."""
         return self._is_trial

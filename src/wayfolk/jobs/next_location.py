@@ -6,11 +6,17 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from wayfolk.jobs.inputs import Input
 from wayfolk.jobs.job import Job
-from wayfolk.jobs.mobility import Area, LocatedInput, MobilityInputs, StayRules, position_columns
+from wayfolk.jobs.signalling import (
+    Area,
+    LocatedInput,
+    SignallingInputs,
+    StayRules,
+    position_columns,
+)
 from wayfolk.schemas import AGE, PERSON, Column, Schema, optional
 
 
-class NextLocationInputs(MobilityInputs):
+class NextLocationInputs(SignallingInputs):
     """Signalling or ready visits, and what is known of the places and the people."""
 
     visits: LocatedInput | None = None
@@ -57,7 +63,7 @@ class NextLocationJob(StayRules, Job):
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         visit = {"person_id": PERSON, "time": Column("time", is_past=True, aliases=("start",))}
         visit |= {"place_id": Column("key"), "end": optional("time"), "category": optional("text")}
-        return self.inputs.mobility_schemas() | {
+        return self.inputs.signalling_schemas() | {
             "visits": Schema(visit | position_columns(required=False, nullable=True), is_log=True),
             "pois": Schema(position_columns() | {"category": Column("text")}),
             "people": Schema({"person_id": PERSON} | AGE),

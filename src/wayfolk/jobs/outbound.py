@@ -15,8 +15,8 @@ from pydantic import (
 
 from wayfolk.jobs.inputs import Input
 from wayfolk.jobs.job import Job, Output, Scoring
-from wayfolk.jobs.mobility import Duration, MobilityInputs, StayRules
 from wayfolk.jobs.schedule import Schedule
+from wayfolk.jobs.signalling import Duration, SignallingInputs, StayRules
 from wayfolk.schemas import AGE, PERSON, TIME, Column, Schema, optional
 
 RECORDS = ("calls", "web", "events", "signalling")
@@ -33,7 +33,7 @@ Share = Annotated[float, Field(gt=0, lt=1)]
 Spelling = Annotated[str, BeforeValidator(str)]
 
 
-class OutboundInputs(MobilityInputs):
+class OutboundInputs(SignallingInputs):
     """A ready table of people, raw records, or both."""
 
     people: Input | None = None
@@ -54,7 +54,7 @@ class OutboundInputs(MobilityInputs):
     """`cell_id` and `category` of airports, entry-exit offices and consulates."""
 
 
-class CampaignOutput(Output):
+class OutboundOutput(Output):
     """How scores are written, and how a campaign list is cut from them."""
 
     top: PositiveInt | Share | None = None
@@ -80,7 +80,7 @@ class OutboundJob(StayRules, Job):
     """The flow that this job is for."""
     inputs: OutboundInputs
     """The files to read."""
-    output: CampaignOutput = CampaignOutput()
+    output: OutboundOutput = OutboundOutput()
     """How scores are written."""
     positive: Spelling | None = None
     """The positive label, where it is not an evident yes, true or 1."""
@@ -129,7 +129,7 @@ class OutboundJob(StayRules, Job):
         }
         event = {"category": Column("category"), "value": optional("number", lenient=True)}
         people = {"person_id": PERSON, **label, "time": optional("time"), **AGE}
-        schemas = self.inputs.mobility_schemas() | {
+        schemas = self.inputs.signalling_schemas() | {
             "people": Schema(people, others="features", may_number_rows=True),
             "calls": Schema(record | calls | usage, is_log=True),
             "web": Schema(record | web | usage, is_log=True),
@@ -157,8 +157,12 @@ class OutboundJob(StayRules, Job):
 
     def for_learning(self) -> Self:
         """This job without what does not shape a model, so that stored work outlives a change."""
-        blank = {"inputs": OutboundInputs(), "output": CampaignOutput(), "threshold": None}
+        blank = {"inputs": OutboundInputs(), "output": OutboundOutput(), "threshold": None}
         return self.model_copy(update=blank | {"score": Scoring(), "schedule": Schedule()})
+
+    @property
+    def feature_count(self) -> int | None:
+        return self.features or (15 if self.method == "paper" else None)
 
     @property
     def fold_count(self) -> int:

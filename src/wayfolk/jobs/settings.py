@@ -6,10 +6,14 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, model_validator
 
 
+def find_nearest(word: str, choices: list[str]) -> str | None:
+    return next(iter(get_close_matches(word, choices, n=1, cutoff=0.5)), None)
+
+
 def suggest(word: str, choices: list[str]) -> str:
     """Name the nearest choice, or else all of them."""
-    nearest = get_close_matches(word, choices, n=1, cutoff=0.5)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    nearest = find_nearest(word, choices)
+    return f"Did you mean '{nearest}'?" if nearest else f"Choose from: {', '.join(choices)}."
 
 
 def _order_the_form(schema: dict[str, Any]) -> None:

@@ -9,7 +9,7 @@ from functools import reduce
 
 import polars as pl
 
-from wayfolk.storage.ledger import Spelling
+from wayfolk.storage.retention import Spelling
 from wayfolk.tasks.desensitize.ids import Ids, mend_ids
 from wayfolk.tasks.desensitize.phones import drop_country_code, spell_phone_numbers
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise

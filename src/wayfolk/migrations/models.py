@@ -5,49 +5,66 @@ must not be shown is replaced by a stand-in, as it is in the inputs. So the scor
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import polars as pl
 
+from wayfolk.migrations.layout import lay_out, lay_out_learnt
 from wayfolk.models.encoding import FrameEncoder
 from wayfolk.sensitive import MIN_GROUP, is_sensitive, is_sensitive_in_format_1
+from wayfolk.storage.artifacts import SOURCES, Artifact, store, write_field
+from wayfolk.storage.estimators import load_estimator
 from wayfolk.storage.masking import column_key, mask
-from wayfolk.storage.stored import Stored, scan_all, store, write_parts
-from wayfolk.storage.tables import SPELLINGS, Table, Tables
+from wayfolk.storage.tables import Table, Tables
+from wayfolk.storage.writing import CHECKSUMS, checksum, read_json
 from wayfolk.tasks.desensitize import spellings
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
+from wayfolk.tasks.features.catalogue import tidy_category
 from wayfolk.tasks.ingest.identifying import holds_identifier
 from wayfolk.tasks.ingest.plan import plan_file
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.node import node
-from wayfolk.tasks.propensity.catalogue import tidy_category
-from wayfolk.tasks.propensity.planning import Plan
-from wayfolk.tasks.runs import Run
+from wayfolk.tasks.outbound.planning import Plan
+from wayfolk.tasks.results import Model, Notes
+from wayfolk.tasks.runs import Run, Version
 
 PROFILE = "profile: "
-_ESTIMATORS = ("model/estimator", "model/classifier")
+VERSION = 1  # as a cached task's
 _HASHED_THEN = 12088966121629064457  # what polars 2.2 makes of the sample in `_has_hash_changed`
 _COLUMN, _TEXT = pl.col("column"), pl.col("text")
 
+AnyModel = TypeVar("AnyModel", bound=Model)
 
-def is_old(model: Stored) -> bool:
-    return model.value("version")["format"] == 1
+
+def upgrade(version: Version, tables: Tables, sources: spellings.Sources) -> Version:
+    """The version as today's code opens it, to score these inputs."""
+    return version if version.record["format"] > 1 else withhold_text(version, tables, sources)
+
+
+def open_learnt(version: Version) -> Model:
+    """The version as far as the backtest reads it."""
+    if version.record["format"] > 1:
+        return Model.open(version.folder)
+    build = partial(lay_out_learnt, version.folder)
+    return store(Model, "derived/lay_out_learnt", [VERSION, version], build)
 
 
 @node
-def withhold_text(model: Stored, tables: Tables, sources: spellings.Sources) -> Stored:
-    """A copy of the model with its `SPELLINGS`, and an alert if any text had to be withheld."""
+def withhold_text(old: Version, tables: Tables, sources: spellings.Sources) -> Version:
+    """The model in today's layout, with its spellings, and an alert if text had to be withheld."""
 
     def build(folder: Path) -> None:
-        _copy(model, folder)
-        flow, job = (model.value("version")[key] for key in ("flow", "job"))
+        lay_out(old.folder, folder)
+        model = Version.open(folder)
+        flow, job = model.record["flow"], model.record["job"]
         held = _list_held_text(model)
-        read = _read_text(spellings.select_with_text(tables, sources), sources)
+        read = _read_text(sources.select_with_text(tables), sources)
         identifying = _list_identifying(tables, sources)
         held = _mark_withheld(held, read, identifying, job["allow_sensitive"])
         spelt = read.join(held.select("column", "key", "shown"), ["column", "key"], "left")
@@ -56,34 +73,34 @@ def withhold_text(model: Stored, tables: Tables, sources: spellings.Sources) -> 
         is_plain = pl.col("shown") == pl.col("key")
         spelt = spelt.filter(pl.col("shown").is_not_null() | is_blanked)
         spelt = spelt.with_columns(text=pl.when(is_plain).then(_TEXT).otherwise("shown"))
-        write_parts(folder, {SPELLINGS: spelt.select(spellings.VALUES.names())})
+        write_field(folder / "spellings", spelt.select(spellings.VALUES.names()))
         withheld = held.filter(~is_plain)
         _replace_text(model, folder, withheld, identifying)
         if columns := sorted({*withheld["column"], *identifying}):
-            write_parts(folder, {"alerts": [_advise_retraining(model, columns)]})
+            write_field(folder / "notes", model.notes + _advise_retraining(model, columns))
 
-    return store("derived", "withhold_text", [model, tables, sources], build)
+    return store(Version, "derived/withhold_text", [VERSION, old, tables, sources], build)
 
 
 @node
-def match_training_rows(run: Run, tables: Tables, shards: list[Stored]) -> Stored:
+def match_training_rows(
+    run: Run, tables: Tables, shards: Sequence[Artifact], model: AnyModel
+) -> AnyModel:
     """The model, with today's fingerprint for each of its training rows that is scored again.
 
     Format 1 took polars' hash of the row with its text as written, which only the file has now.
     """
-    model = run.model
-    if not is_old(model):
+    if Version.open(model.folder).record["format"] > 1:
         return model
 
     def build(folder: Path) -> None:
         _copy(model, folder)
         is_outbound = run.job.flow == "outbound"
-        rows = scan_all(shards, "rows" if is_outbound else "features").collect()
+        rows = pl.concat(shard.fields()["rows"] for shard in shards).collect()
         if "people" in tables:
             rows = _restore_text(rows, "" if is_outbound else PROFILE, run, tables["people"])
         if is_outbound:
-            plan = Plan.read(model, "model/plan")
-            names = [*plan.columns, *(feature.name for feature in plan.features)]
+            names = Plan.model_validate(_read(model, "plan")).names
             name, old = "_fingerprint", rows.select(names or "person_id").hash_rows()
         else:
             plain = pl.selectors.starts_with("activity: ", PROFILE)
@@ -92,13 +109,13 @@ def match_training_rows(run: Run, tables: Tables, shards: list[Stored]) -> Store
         today = pl.col(name).replace(
             *pl.DataFrame([old.alias("old"), rows["_fingerprint"]]).unique("old")
         )
-        trained = model.scan("people/trained").with_columns(today).rename({name: "_fingerprint"})
-        write_parts(folder, {"people/trained": trained})
-        if _has_hash_changed():
-            alerts = model.value("alerts") if model.has("alerts") else []
-            write_parts(folder, {"alerts": [*alerts, _HASH_ALERT]})
+        trained = model.fields()["trained"].with_columns(today).rename({name: "_fingerprint"})
+        write_field(folder / "people/trained", trained)
+        write_field(folder / "notes", Notes(alerts=[_HASH_ALERT] if _has_hash_changed() else []))
 
-    return store("derived", "match_training_rows", [model, tables, shards], build)
+    return store(
+        type(model), "derived/match_training_rows", [VERSION, model, tables, shards], build
+    )
 
 
 _HASH_ALERT = (
@@ -112,37 +129,45 @@ def _has_hash_changed() -> bool:
     return sample.hash_rows().sum() != _HASHED_THEN
 
 
-def _copy(model: Stored, folder: Path) -> None:
-    skipped = shutil.ignore_patterns("sources.json", "checksums.json")
+def _copy(model: Artifact, folder: Path) -> None:
+    skipped = shutil.ignore_patterns(SOURCES, CHECKSUMS)
     shutil.copytree(model.folder, folder, ignore=skipped, dirs_exist_ok=True)
 
 
-def _advise_retraining(model: Stored, columns: list[str]) -> str:
-    record = model.value("version")
-    return (
+def _read(model: Artifact, name: str) -> Any:
+    """A field of any flow's model as JSON or an estimator, or None if it has no such field."""
+    if (path := model.folder / f"{name}.zip").exists():
+        return load_estimator(path, checksum(path))
+    return read_json(path) if (path := path.with_suffix(".json")).exists() else None
+
+
+def _advise_retraining(model: Version, columns: list[str]) -> Notes:
+    record = model.record
+    alert = (
         f"Model {record['job']['name']} {record['version']} holds values that may identify "
         f"someone, are sensitive, or are not known to be shared by {MIN_GROUP} people, in: "
         f"{', '.join(columns)}. They are not shown here. Retrain it, and then delete its folder."
     )
+    return Notes(alerts=[alert])
 
 
-def _list_held_text(model: Stored) -> pl.DataFrame:
+def _list_held_text(model: Version) -> pl.DataFrame:
     """Each `column` and `key` that the model knows, and whether training showed it `is_shared`."""
-    flow, held = model.value("version")["flow"], []
+    flow, held = model.record["flow"], []
     if flow == "families":
-        categories = model.value("model/categories")
+        categories = _read(model, "categories")
         held = [(name, key, False) for name in categories for key in categories[name]]
-    elif model.has("model/estimator"):
-        watched = model.value("watched")
-        for encoder in _find_encoders(model.estimator("model/estimator")):
+    elif _read(model, "estimator"):
+        profiles = model.profiles
+        for encoder in _find_encoders(_read(model, "estimator")):
             for name, keys in encoder.categories_.items():
-                common = watched.get(name, {}).get("categories", [])
+                common = profiles.get(name, {}).get("categories", [])
                 is_counted = flow != "outbound"  # by people, of whom each had one row
                 held += [
                     (name.removeprefix(PROFILE), key, is_counted or key in common) for key in keys
                 ]
     if flow == "outbound":
-        events = [f for f in model.value("model/plan")["features"] if f["topic"] == "events_all"]
+        events = [f for f in _read(model, "plan")["features"] if f["topic"] == "events_all"]
         held += [("category", one["category"], True) for one in events if one["category"]]
     schema = {"column": pl.String, "key": pl.String, "is_shared": pl.Boolean}
     return pl.DataFrame(held, schema, orient="row").unique()
@@ -192,7 +217,7 @@ def _mark_withheld(
 
 
 def _replace_text(
-    model: Stored, folder: Path, withheld: pl.DataFrame, identifying: list[str]
+    model: Version, folder: Path, withheld: pl.DataFrame, identifying: list[str]
 ) -> None:
     """Write the parts that hold withheld text again, with the stand-ins."""
     shown = {
@@ -209,28 +234,26 @@ def _replace_text(
     def rename(value: Any) -> Any:
         return _change_text(deepcopy(value), lambda text: names.get(text, text))
 
-    parts: dict[str, Any] = {"version": rename(model.value("version"))}
-    parts["watched"] = {
+    parts: dict[str, Any] = {"version": rename(model.record)}
+    parts["profiles"] = {
         name: bins
         | ({"categories": show(name, bins["categories"])} if "categories" in bins else {})
-        for name, bins in rename(model.value("watched")).items()
+        for name, bins in rename(model.profiles).items()
     }
-    for name in filter(model.has, _ESTIMATORS if shown else ()):
-        parts[name] = rename(model.estimator(name))
+    for name in [name for name in ("estimator", "classifier") if shown and _read(model, name)]:
+        parts[name] = rename(_read(model, name))
         for encoder in _find_encoders(parts[name]):
             encoder.categories_ = {n: show(n, keys) for n, keys in encoder.categories_.items()}
-        next(folder.glob(f"{name}.*")).unlink()
-    if model.has("model/categories"):
-        parts["model/categories"] = {
-            n: show(n, k) for n, k in model.value("model/categories").items()
-        }
-    if model.has("model/plan"):
-        parts["model/decision"] = rename(model.value("model/decision"))
-        parts["model/plan"] = plan = model.value("model/plan") | {"withheld": identifying}
+    if _read(model, "categories"):
+        parts["categories"] = {n: show(n, k) for n, k in _read(model, "categories").items()}
+    if _read(model, "plan"):
+        parts["effects"] = rename(_read(model, "effects"))
+        parts["plan"] = plan = _read(model, "plan") | {"withheld": identifying}
         for feature in plan["features"]:
             if feature["topic"] == "events_all":
                 feature["category"] = show("category", [feature["category"]])[0]
-    write_parts(folder, parts)
+    for name, value in parts.items():
+        write_field(folder / name, value)
 
 
 def _find_encoders(value: Any) -> Iterator[FrameEncoder]:

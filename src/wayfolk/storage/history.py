@@ -16,6 +16,7 @@ from wayfolk.storage.workspace import read_record, workspace
 from wayfolk.storage.writing import replacing
 
 _STAMP = "%Y%m%dT%H%M%S"
+BACKTEST_FILE = ".everyone.parquet"  # everyone's scores, where the user's file may be cut
 # Those of a run whose record does not list its own.
 _ROW_FILES = ("scores.csv", "scores.parquet", "stays.parquet", "ties.parquet", "to_label.csv")
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from wayfolk.schemas import fold_header
-from wayfolk.storage.key import read_key
+from wayfolk.storage.workspace import read_key
 
 DATE_IN_NAME = (
     r"(?<!\d)(?:(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](?:19|20)\d\d)"

@@ -1,27 +1,63 @@
-"""Deleting what is past its job's `retention_days`, long unused, or left by a killed run."""
+"""The ledger of what each job holds, and deleting what has expired or a killed run left."""
 
 import shutil
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import date, timedelta
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as columns
+from filelock import FileLock
+from pydantic import BaseModel
 
+from wayfolk.storage.artifacts import SOURCES, list_stored
 from wayfolk.storage.history import list_runs
-from wayfolk.storage.ledger import Holdings, open_ledger
-from wayfolk.storage.locking import alone
-from wayfolk.storage.stored import Stored, list_stored
-from wayfolk.storage.tables import list_row_files
-from wayfolk.storage.workspace import workspace
-from wayfolk.storage.writing import PARTIAL, read_json, scratch
+from wayfolk.storage.tables import StoredFile
+from wayfolk.storage.workspace import FORMAT, alone, read_record, workspace
+from wayfolk.storage.writing import PARTIAL, is_intact, read_json, scratch, write_json
 
+Spelling = tuple[str | None, bool]  # a job's `region` and `case_sensitive_ids`
 UNUSED_DAYS = {"tables": 45, "derived": 14}  # both can be made again from the user's files
 
 
-def note_tables(name: str, retention_days: int | None, is_log: dict[Stored, bool]) -> None:
+class Holdings(BaseModel):
+    """The tables that a job has read, and how long they may be kept."""
+
+    retention_days: int | None = None
+    tables: dict[str, date] = {}  # a folder's name: the day from which its age is counted
+
+
+class Ledger(BaseModel):
+    """The content of ledger.json, so that erasure and retention need no job file."""
+
+    format: int = FORMAT
+    jobs: dict[str, Holdings] = {}
+    spellings: list[Spelling] = []  # every way in which a job has spelt ids
+    forgotten_as: list[Spelling] = []  # those in which the erasures of format 1 were made
+
+    def note_spelling(self, spelling: Spelling) -> None:
+        if spelling not in self.spellings:
+            self.spellings.append(spelling)
+
+
+@contextmanager
+def open_ledger() -> Iterator[Ledger]:
+    """The ledger, to read and change. Changes are kept if the block succeeds."""
+    path = workspace() / "ledger.json"
+    with FileLock(workspace() / ".ledger.lock"):
+        before = (
+            Ledger(**read_record(path, "The workspace's ledger")) if path.exists() else Ledger()
+        )
+        ledger = before.model_copy(deep=True)
+        yield ledger
+        if ledger != before:
+            write_json(path, ledger)
+
+
+def note_tables(name: str, retention_days: int | None, is_log: dict[StoredFile, bool]) -> None:
     """Note what a job has read. A log is as old as its first record, a list as its last use."""
     with open_ledger() as ledger:
         held = ledger.jobs.setdefault(name, Holdings())
@@ -65,8 +101,8 @@ def delete(paths: Iterable[Path]) -> int:
     return len(present)
 
 
-def _find_first_day(table: Stored) -> date:
-    files = list_row_files(table)
+def _find_first_day(table: StoredFile) -> date:
+    files = table.row_files
     if not files:
         return date.today()
     times = columns.temporal() - columns.by_name("birth_date", require_all=False)
@@ -103,8 +139,8 @@ def _list_unclaimed(noted: set[str], retention_days: int) -> Iterator[Path]:
     for folder in list_stored("tables"):
         if folder.name not in noted and (
             date.fromtimestamp(folder.stat().st_mtime) < oldest
-            or not Stored(folder).is_intact()
-            or _find_first_day(Stored(folder)) < oldest
+            or not is_intact(folder)
+            or _find_first_day(StoredFile.open(folder)) < oldest
         ):
             yield folder
 
@@ -115,7 +151,7 @@ def _list_orphans() -> list[Path]:
 
     def is_orphan(folder: Path) -> bool:
         try:
-            return not all((home / one).exists() for one in read_json(folder / "sources.json"))
+            return not all((home / one).exists() for one in read_json(folder / SOURCES))
         except (OSError, ValueError):
             return True
 

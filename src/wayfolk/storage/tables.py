@@ -1,6 +1,7 @@
 """References to the pseudonymised inputs of a run, whole or in shards of people."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -8,8 +9,9 @@ from typing import Any, Literal
 import polars as pl
 
 from wayfolk.cores import available_cores
+from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.masking import column_key
-from wayfolk.storage.stored import Stored
+from wayfolk.storage.tally import Tally
 
 SHARD_ROWS = 3_000_000
 SMALL_ROWS = 200_000  # fewer rows are not worth a second task
@@ -19,7 +21,25 @@ ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
 ColumnType = Literal["number", "text"]
 RARE = "a rare value"  # what stands for all text that too few people share
-SPELLINGS = "model/spellings"  # each `input` and `column`'s `stored` values, with their `text`
+
+
+class StoredFile(Artifact):
+    """One input file's pseudonymised rows, in batches."""
+
+    tally: Tally
+    variants: pl.LazyFrame | None = None  # of each `person` whose id could be another's too
+
+    @property
+    def row_files(self) -> list[Path]:
+        return sorted(self.folder.glob("rows-*.parquet"))
+
+
+class Spellings(Artifact):
+    """The `text` of each `input` and `column`'s `stored` values that may be spelt out."""
+
+    spellings: pl.DataFrame = pl.DataFrame(
+        schema=dict.fromkeys(["input", "column", "stored", "text"], pl.String)
+    )
 
 
 @dataclass(frozen=True)
@@ -27,10 +47,10 @@ class Table:
     """One input: a stored part for each of its files."""
 
     name: str
-    parts: tuple[Stored, ...]
+    parts: tuple[StoredFile, ...]
     others: dict[str, ColumnType]  # the columns that the schema does not name
     is_numbered: bool = False  # whether person_id is only the row's number
-    spellings: Stored | None = None  # what holds its `SPELLINGS`
+    spellings: Spellings | None = None
     shard: tuple[int, int] = (0, PREFIXES)
     rows: int = field(default=0, compare=False)  # in all shards
     files: tuple[Path, ...] = field(default=(), compare=False)
@@ -64,16 +84,16 @@ class Table:
     def by_file(self) -> list["Table"]:
         """A table for each file, so that work on one day can be stored and reused."""
         return [
-            replace(self, parts=(part,), files=(file,), rows=part.value("facts")["rows"])
+            replace(self, parts=(part,), files=(file,), rows=part.tally.rows)
             for part, file in zip(self.parts, self.files, strict=True)
         ]
 
     def list_others(self, wanted: ColumnType) -> list[str]:
         return [name for name, kind in self.others.items() if kind == wanted]
 
-    def _spell_out(self, holder: Stored, as_written: bool) -> list[pl.Expr]:
+    def _spell_out(self, holder: Spellings, as_written: bool) -> list[pl.Expr]:
         """A log's category that is not spelt out stays a hash, so that it can still be counted."""
-        known = holder.frame(SPELLINGS).filter(pl.col("input") == self.name)
+        known = holder.spellings.filter(pl.col("input") == self.name)
         categories = ["category"] if "category" in known["column"] and not self.others else []
         spelt = []
         for name in self.list_others("text") + categories:
@@ -90,9 +110,9 @@ class Table:
                 spelt.append(pl.when(column.is_not_null()).then(lower))
         return spelt
 
-    def _scan_part(self, part: Stored, by: str) -> pl.LazyFrame:
-        rows = pl.scan_parquet(list_row_files(part), glob=False)
-        spellings = part.value("facts")["others"]
+    def _scan_part(self, part: StoredFile, by: str) -> pl.LazyFrame:
+        rows = pl.scan_parquet(part.row_files, glob=False)
+        spellings = part.tally.others
         others = {
             f"other:{fold}": name for name in self.others if (fold := column_key(name)) in spellings
         }
@@ -105,19 +125,9 @@ class Table:
 _WHOLE = (0, PREFIXES)
 
 
-def list_row_files(part: Stored) -> list[Path]:
-    """The Parquet files that hold one input file's rows."""
-    return sorted(part.folder.glob("rows-*.parquet"))
-
-
-def hash_rows(rows: pl.DataFrame) -> int:
-    """A hash that does not depend on the order of the rows, and adds up over batches."""
-    return int(rows.hash_rows().to_numpy().sum())
-
-
-def spell_content(hashes: int) -> str:
-    """A sum of `hash_rows`, as a part's `content`."""
-    return f"{hashes % 2**64:016x}"
+def spell_content(parts: Iterable[Tally]) -> str:
+    """A hash of the rows that depends neither on their order nor on how they are cut into files."""
+    return f"{sum(tally.content for tally in parts) % 2**64:016x}"
 
 
 def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:

@@ -11,9 +11,8 @@ from filelock import FileLock
 
 from wayfolk.errors import InputError
 from wayfolk.migrations.records import upgrade_record
-from wayfolk.storage.checksums import is_intact
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
-from wayfolk.storage.writing import scratch, write_json
+from wayfolk.storage.writing import is_intact, scratch, write_json
 
 
 @dataclass(frozen=True)
@@ -69,6 +68,13 @@ class Versions:
         found = "v" + str(version).removeprefix("v") if version else self.promoted()
         if found is None or found not in self.all():
             wanted = f"version {version}" if version else "version in use"
+            newest = self.all()[-1]
+            if not version and (leaks := self.record(newest)["metrics"].get("leaks")):
+                raise InputError(
+                    f"The model '{self.name}' has no version in use, since {newest} has a likely "
+                    f"leak: '{leaks[0]}' alone nearly gives the label. List it under `ignore` and "
+                    f"train again; or, if it is known in time:  wayfolk models promote {self.name}"
+                )
             raise InputError(
                 f"The model '{self.name}' has no {wanted}. It has: {', '.join(self.all())}."
             )

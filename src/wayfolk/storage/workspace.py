@@ -1,4 +1,4 @@
-"""The folder in which Wayfolk keeps tables, models and runs.
+"""The folder in which Wayfolk keeps tables, models and runs; its key; and its lock.
 
 workspace.json       the format version, and a check of the key
 tables/              the pseudonymised rows of each input file
@@ -10,13 +10,20 @@ ledger.json          each job's tables, retention and way of spelling ids
 server.json          where `wayfolk serve` listens, while it does
 """
 
+import hmac
 import json
+import logging
 import os
 import re
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import ReadWriteLock, Timeout
+from platformdirs import user_config_path
+
 from wayfolk.errors import InputError
-from wayfolk.storage.key import key_check, key_file
 from wayfolk.storage.writing import PARTIAL, create_once, read_json
 
 FORMAT = 2
@@ -27,6 +34,32 @@ _LITTER = re.compile(
     r"lost\+found|Thumbs\.db|desktop\.ini"
     r"|\.(DS_Store|_.*|Trash.*|Spotlight.*|fseventsd|snapshots?|nfs\w+|(git)?keep|gitignore)"
 )
+
+
+def key_file() -> Path:
+    """Where the key lies when `WAYFOLK_KEY` is not set."""
+    return user_config_path("wayfolk") / "key"
+
+
+def read_key() -> str:
+    """The pseudonyms' secret: `WAYFOLK_KEY`, or else the key file, which is made on first use."""
+    if key := os.environ.get("WAYFOLK_KEY", "").strip():
+        return key
+    path = key_file()
+    if not path.exists() and create_once(path, secrets.token_hex(32) + "\n"):
+        logging.getLogger("wayfolk").warning(
+            "Made %s. It is the key to your pseudonyms: back it up, apart from the data. "
+            "The workspace cannot be used without it.",
+            path,
+        )
+    if key := path.read_text().strip():
+        return key
+    raise InputError(f"{path} is empty. Restore it from your backup.")
+
+
+def key_check() -> str:
+    """Tells one key from another without giving it away."""
+    return hmac.digest(read_key().encode(), b"\0wayfolk key check", "sha256").hex()[:16]
 
 
 def workspace() -> Path:
@@ -85,3 +118,41 @@ def _holds_files(path: Path) -> bool:
         for entry in path.iterdir()
         if not (_LITTER.fullmatch(entry.name) or entry.match(PARTIAL))
     )
+
+
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Let other runs in, and keep erasure and cleaning out, until the block or process ends."""
+    with _lock().read_lock():
+        yield
+
+
+@contextmanager
+def stepping_aside() -> Iterator[None]:
+    """Within `sharing`, let erasure in for as long as the block does nothing but wait."""
+    lock = _lock()
+    lock.release()
+    try:
+        yield
+    finally:
+        lock.acquire_read()
+
+
+@contextmanager
+def alone(wait: bool = True) -> Iterator[bool]:
+    """Hold the workspace while no run is at work. Without `wait`, say whether that was so."""
+    lock = _lock(is_singleton=False)
+    try:
+        try:
+            is_held = bool(lock.acquire_write(blocking=False))
+        except Timeout:
+            if is_held := wait:
+                logging.getLogger("wayfolk").info("Waiting for the runs at work to finish.")
+                lock.acquire_write()
+        yield is_held
+    finally:
+        lock.close()
+
+
+def _lock(is_singleton: bool = True) -> ReadWriteLock:
+    return ReadWriteLock(open_workspace() / ".lock", is_singleton=is_singleton)

@@ -1,10 +1,11 @@
-"""Writing so that a reader sees all of a file or folder, or none of it."""
+"""Writing so that a reader sees all of a file or folder or none, and can tell a damaged one."""
 
 import json
 import math
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 HASH = "[0-9a-f]" * 32  # as a glob
 PARTIAL = f".partial-{HASH}"  # the names that `scratch` gives
+CHECKSUMS = "checksums.json"
 
 
 @contextmanager
@@ -70,3 +72,28 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def seal(folder: Path) -> None:
+    """Record the checksum of every file."""
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != CHECKSUMS]
+    checksums = {path.relative_to(folder).as_posix(): checksum(path) for path in sorted(files)}
+    write_json(folder / CHECKSUMS, checksums)
+
+
+def is_intact(folder: Path) -> bool:
+    """Whether every file is as it was when the folder was sealed."""
+    try:
+        sealed = read_json(folder / CHECKSUMS)
+        return all(checksum(folder / name) == value for name, value in sealed.items())
+    except (OSError, ValueError):
+        return False
+
+
+def checksum(path: Path) -> int:
+    """The file's CRC-32."""
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(1 << 22):
+            value = zlib.crc32(block, value)
+    return value

@@ -9,19 +9,18 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from wayfolk.models.apps.baselines import list_problems
 from wayfolk.models.apps.classifier import MODEL
-from wayfolk.models.apps.embeddings import Applist2Vec
-from wayfolk.models.apps.encoder import AppEncoder
+from wayfolk.models.apps.encoder import AppEncoder, Applist2Vec
 from wayfolk.models.apps.features import AppFeatures, Preferences, information_gain
 from wayfolk.models.apps.labels import Labels, couple, split_joint
 from wayfolk.models.apps.linear import (
     BoostedEmbeddingClassifier,
     EmbeddingClassifier,
     Spectrum,
+    choose_people_to_label,
     list_contrasts,
     solve,
 )
 from wayfolk.models.apps.methods import demographics_auto
-from wayfolk.models.apps.next_labels import choose_people_to_label
 from wayfolk.models.apps.one_vs_rest import OneVsRestStack
 
 
@@ -89,20 +88,20 @@ def test_coupling_keeps_each_persons_margins_and_the_odds_ratio():
 
 
 @pytest.mark.parametrize("unlabelled", [[], [np.s_[:100, 0]], [np.s_[:200, 0], np.s_[200:, 1]]])
-def test_the_frame_learns_any_targets_even_when_people_have_only_one(unlabelled):
+def test_the_stack_learns_any_targets_even_when_people_have_only_one(unlabelled):
     (X, y), (new, truth) = draw_targets(400), draw_targets(300, seed=1)
     for cells in unlabelled:
         y[cells] = -1
-    frame = OneVsRestStack(LogisticRegression(), LogisticRegression(max_iter=500)).fit(X, y)
-    prediction = frame.predict_parts(AppFeatures.of(new))[MODEL]
-    assert (frame.predict(new) == truth).mean() > 0.9
+    stack = OneVsRestStack(LogisticRegression(), LogisticRegression(max_iter=500)).fit(X, y)
+    prediction = stack.predict_parts(AppFeatures.of(new))[MODEL]
+    assert (stack.predict(new) == truth).mean() > 0.9
     assert prediction["y0_y1"].reshape(-1, 2, 3).sum(axis=1) == pytest.approx(prediction["y1"])
 
 
-def test_the_frames_last_level_is_not_fooled_by_a_binary_model_that_memorises():
+def test_the_stacks_last_level_is_not_fooled_by_a_binary_model_that_memorises():
     X, y = draw_targets(400)[0], np.random.default_rng(1).integers(2, size=400)
-    frame = OneVsRestStack(KNeighborsClassifier(1), LogisticRegression())
-    assert cross_val_score(frame, X, y, cv=2, scoring="neg_log_loss").mean() > -0.9
+    stack = OneVsRestStack(KNeighborsClassifier(1), LogisticRegression())
+    assert cross_val_score(stack, X, y, cv=2, scoring="neg_log_loss").mean() > -0.9
 
 
 def test_leave_one_out_predictions_equal_refitting_ridge_without_each_row():

@@ -8,21 +8,19 @@ from wayfolk.models.apps.cotraining import (
     COTRAINED,
     LABELS_ONLY,
     CoTrainingClassifier,
-    TunedCoTrainingClassifier,
-    take_surest,
-)
-from wayfolk.models.apps.features import AppCounts, AppFeatures
-from wayfolk.models.apps.labels import Labels
-from wayfolk.models.apps.view_networks import (
     Problems,
+    TunedCoTrainingClassifier,
     classify,
     count_units,
     draw_batches,
     draw_weights,
     take,
+    take_surest,
 )
+from wayfolk.models.apps.encoder import AppCounts, TwoViews
+from wayfolk.models.apps.features import AppFeatures
+from wayfolk.models.apps.labels import Labels
 from wayfolk.models.apps.view_training import BalancedCoTrainer, SparseAutoencoder, ViewClassifier
-from wayfolk.models.apps.views import TwoViews
 
 QUICK = {"steps": (5, 5, 30), "rounds": 10}
 
@@ -91,7 +89,8 @@ def test_the_autoencoder_learns_to_rebuild_its_input_from_a_sparse_code():
 def test_pseudo_labels_keep_the_classes_proportions_when_the_teacher_is_lopsided():
     weights = draw_weights(1, np.array([2]), np.random.default_rng(0))
     trainer = BalancedCoTrainer(weights, np.zeros((2, 1, 1)), np.zeros(1), np.array(1), np.zeros(1))
-    trainer.validate_on(np.zeros(1), np.zeros(1), np.zeros(1), np.float32([[0.75, 0.25]]))
+    three_to_one = Labels.of([0, 0, 0, 0, 0, 1, 1])  # with one of each added, and the last hidden
+    trainer.validate_on(Problems.of(three_to_one, [np.array([6])]), np.zeros(1))
     first = torch.linspace(0.6, 0.99, 64)
     probabilities = torch.stack([first, 1 - first]).expand(2, 1, 2, 64)
     admitted = (

@@ -7,8 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
 
 from wayfolk.models.apps.descent import run_epoch
-from wayfolk.models.apps.factorization import FactorizationMachine
-from wayfolk.models.apps.one_vs_rest import LeafClassifier, PaperTrees
+from wayfolk.models.apps.one_vs_rest import FactorizationMachine, LeafClassifier, PaperTrees
 
 
 def naive_logit(row, bias, weights, factors):

@@ -10,16 +10,13 @@ from wayfolk.models.families.network import (
     MAX_TRIANGLES,
     count_parties,
     describe_structure,
-    list_neighbours,
 )
 
 GRAPHS = [nx.karate_club_graph(), nx.gnm_random_graph(40, 70, seed=1), nx.path_graph(5)]
 
 
 def describe(graph, path_limit):
-    ends = np.array(graph.edges, dtype=np.int32)
-    adjacency = list_neighbours(ends, len(graph))
-    return describe_structure(ends, adjacency, path_limit)
+    return describe_structure(np.array(graph.edges, dtype=np.int32), path_limit)
 
 
 def sides_of(network, tie):

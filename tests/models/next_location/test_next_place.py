@@ -13,7 +13,7 @@ from wayfolk.models.next_location.forecaster import NextPlaceForecaster
 from wayfolk.models.next_location.histories import Histories
 from wayfolk.models.next_location.lstm import PlaceLSTM
 from wayfolk.models.next_location.ranker import CandidateRanker
-from wayfolk.models.next_location.sphere import to_points_km
+from wayfolk.models.sphere import to_points_km
 
 RANKER, NETWORK = CandidateRanker(epochs=5), PlaceLSTM(most_steps=60)
 MODELS = {
@@ -64,9 +64,9 @@ def forecaster(request, city):
 
 def test_repeats_are_merged_and_windows_never_cross_people():
     histories = Histories.of(visits(ann="AABBC", bob="CA"))
-    questions = histories.ask_from(histories.cuts(0))
-    assert histories.windows(questions, 2).tolist() == [[-1, 0], [0, 1], [-1, 2]]
-    assert histories.track.place[questions.stop].tolist() == [1, 2, 0]
+    queries = histories.ask_later(0)
+    assert histories.windows(queries, 2).tolist() == [[-1, 0], [0, 1], [-1, 2]]
+    assert histories.track.place[queries.stop].tolist() == [1, 2, 0]
 
 
 def test_the_hour_is_local():
@@ -108,7 +108,7 @@ def test_beam_search_finds_a_likelier_route_than_the_greedy_one():
 def test_k_gram_precision_counts_the_correct_start_of_a_route():
     trained = NextPlaceForecaster(MarkovChain(1), steps=3).fit(Histories.of(visits(bob="AB")))
     histories = Histories.of(visits(ann="ABCABCABX"))
-    outcomes = trained.examine(histories, histories.ask_from(np.array([5])), most_routes=9)
+    outcomes = trained.evaluate(histories, histories.ask(np.arange(5, 9)), most_routes=9)
     assert outcomes["rank"].to_list() == [1, 1, 1, None]
     assert outcomes["steps_right"].to_list() == [3, 2, None, None]
 
@@ -116,8 +116,8 @@ def test_k_gram_precision_counts_the_correct_start_of_a_route():
 def test_sampling_follows_the_networks_probabilities():
     histories = Histories.of(visits(ann="".join(np.random.default_rng(0).choice(list("ABCD"), 99))))
     network = PlaceLSTM(most_steps=10).fit(histories)
-    questions = histories.ask_next().take(np.zeros(1000, int))
-    drawn = network.draw(histories, questions, np.arange(1000) / 1000).places[:, 0]
+    queries = histories.ask_next().take(np.zeros(1000, int))
+    drawn = network.draw(histories, queries, np.arange(1000) / 1000).places[:, 0]
     ranking = network.rank(histories, histories.ask_next())
     shares = np.bincount(drawn, minlength=4)[ranking.places[0, :3]] / 1000
     np.testing.assert_allclose(shares, ranking.probabilities[0, :3], atol=0.002)
@@ -172,17 +172,17 @@ def test_probabilities_fall_with_rank_and_leave_out_the_present_place(forecaster
 def test_the_ranker_beats_markov_for_people_and_places_that_it_never_saw(city):
     elsewhere = Histories.of(city_visits(60, 35, seed=2))
     assert not set(elsewhere.places["place_id"]) & set(city["place_id"])
-    questions = elsewhere.ask_from(elsewhere.cuts(0.8))
+    queries = elsewhere.ask_later(0.8)
     right = [
         (
             NextPlaceForecaster(model)
             .fit(Histories.of(city))
-            .examine(elsewhere, questions, 0)["rank"]
+            .evaluate(elsewhere, queries, 0)["rank"]
             == 1
         ).sum()
         for model in (RANKER, MarkovChain(1))
     ]
-    assert right[0] > right[1] + 0.02 * len(questions.stop)
+    assert right[0] > right[1] + 0.02 * len(queries.stop)
 
 
 def test_a_model_keeps_no_move_that_only_one_person_made():

@@ -5,9 +5,15 @@ import pytest
 
 from wayfolk.errors import InputError
 from wayfolk.models.apps.encoder import ACTIVITY
-from wayfolk.tasks.apps.features import find_sensitive_apps, list_apps, measure_activity
+from wayfolk.tasks.apps.features import (
+    extract_sessions,
+    find_impossible_days,
+    find_sensitive_apps,
+    is_short_day,
+    list_apps,
+    measure_activity,
+)
 from wayfolk.tasks.apps.targets import define_target, encode_targets, name_bands, refuse_too_few
-from wayfolk.tasks.apps.usage import extract_sessions, find_impossible_days, is_short_day
 
 
 def sessions_of(*spans, as_of=None):

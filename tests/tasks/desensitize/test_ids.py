@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reading import pseudonym, read_column, read_file
 
+from wayfolk.checking import describe_job
 from wayfolk.errors import InputError
 from wayfolk.schemas import PERSON, Schema
-from wayfolk.tasks.checking import describe_job
 
 IDS = Schema({"person_id": PERSON})
 

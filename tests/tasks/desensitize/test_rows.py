@@ -27,5 +27,5 @@ def test_batches_cleaned_side_by_side_give_what_one_batch_gives(tmp_path, monkey
     assert pieced.n_chunks() > 20
     assert_frame_equal(pieced, whole)
     assert whole["person_id"].cast(pl.Int64).to_list() == list(range(1, 2969))
-    assert in_batches.tally.as_facts() == at_once.tally.as_facts()
+    assert in_batches.tally == at_once.tally
     assert at_once.tally.lines["bill is unreadable"][:2] == [2, 99]

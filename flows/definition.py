@@ -1,0 +1,303 @@
+"""What makes a flow, and the wiring that all share: how a run starts, is tested and ends."""
+
+import functools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+from uuid import UUID
+
+from prefect import Flow, get_client
+from prefect.context import FlowRunContext
+from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from pydantic import Field
+
+from wayfolk.cores import available_cores
+from wayfolk.deployments.embedded import call_on_server
+from wayfolk.errors import InputError
+from wayfolk.jobs.loading import overrides_inputs
+from wayfolk.migrations import models as migrations
+from wayfolk.storage.history import PastRun
+from wayfolk.storage.interruption import noting_signals
+from wayfolk.storage.masking import mask_paths
+from wayfolk.storage.retention import clean_workspace
+from wayfolk.storage.tables import Tables
+from wayfolk.storage.versions import Versions
+from wayfolk.storage.workspace import sharing
+from wayfolk.tasks import backtest, promotion
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.desensitize.spellings import find_shared_text, with_spellings
+from wayfolk.tasks.drift import measure_drift
+from wayfolk.tasks.inputs import read_inputs
+from wayfolk.tasks.node import announce, stop_if_cancelled
+from wayfolk.tasks.publish.out_folder import check_out_files
+from wayfolk.tasks.publish.output import (
+    RunResult,
+    publish,
+    send_scores,
+    show_progress,
+    show_results,
+    store_model,
+)
+from wayfolk.tasks.results import Model, Result, Results
+from wayfolk.tasks.runs import AnyJob, Kind, Run, Version, open_run, with_model
+from wayfolk.tasks.scrubbing import scrubbed
+
+AsOf = Annotated[date | None, Field(description="The date that the run is about.")]
+Out = Annotated[
+    Path | None, Field(description="A folder for a copy of the output. It may hold `{date}`.")
+]
+Reveal = Annotated[bool, Field(description="Put real ids into the scores in `out`.")]
+Promote = Annotated[bool, Field(description="Put the new model version to use at once.")]
+Which = Annotated[str | None, Field(description="The model version. By default, the one in use.")]
+
+AnyModel = TypeVar("AnyModel", bound=Model)
+
+
+@dataclass(frozen=True)
+class Contender(Generic[AnyJob, AnyModel]):
+    """A model in a retrain's test, with the inputs as it reads them."""
+
+    run: Run[AnyJob]
+    tables: Tables
+    model: AnyModel
+
+
+@dataclass(frozen=True)
+class FlowDefinition(Generic[AnyJob, AnyModel]):
+    """A flow's own stages, from which its three Prefect flows are made.
+
+    `train` and `score` wire the tasks between the tables and publishing. For `wayfolk evaluate`,
+    `outcomes` sets a past run's scores beside what happened, and `judge` reports on those that are
+    new to the model. For a retrain's test, `losses` takes the model in use and the new one.
+    """
+
+    job: type[AnyJob]
+    model: type[AnyModel]
+    train: Callable[[Run[AnyJob], Tables], Results]
+    score: Callable[[Run[AnyJob], Tables, AnyModel], Results]
+    outcomes: Callable[[Run[AnyJob], Tables, PastScores], Outcomes] | None = None
+    judge: Callable[[Outcomes, date], Result] | None = None
+    losses: (
+        Callable[[Contender[AnyJob, AnyModel], Contender[AnyJob, AnyModel]], Outcomes] | None
+    ) = None
+
+    @functools.cached_property
+    def training_flow(self) -> Flow[..., RunResult]:
+        def train(
+            job: Any,
+            as_of: AsOf = None,
+            out: Out = None,
+            reveal: Reveal = False,
+            promote: Promote = False,
+        ) -> RunResult:
+            run, tables = read_tables(start_run(job, as_of, out, reveal))
+            results = self.train(run, tables)
+            if not isinstance(model := results.model, self.model):
+                return _publish(run, tables, results, None)
+            test = None if promote else self._test_retrain(Contender(run, tables, model))
+            results = replace(results, parts=[*results.parts, test]) if test else results
+            with Versions(job.name).drafting() as draft:
+                store_model(run, tables, results, draft)
+                takes_over = promotion.will_take_over(job.name, model, promote, test)
+                return _publish(run, tables, results, draft.name, draft, takes_over)
+
+        name = self.job.model_fields["flow"].default
+        return self._as_flow(train, name, self.train.__doc__)
+
+    @functools.cached_property
+    def scoring_flow(self) -> Flow[..., RunResult]:
+        def score(
+            job: Any,
+            as_of: AsOf = None,
+            out: Out = None,
+            model: Which = None,
+            reveal: Reveal = False,
+        ) -> RunResult:
+            run, tables = read_tables(
+                with_model(start_run(job, as_of, out, reveal, "score"), model)
+            )
+            assert run.version
+            results = self.score(run, tables, self.model.open(run.version.folder))
+            parts = [run.version, *results.parts, measure_drift(results.scores, run.version)]
+            return _publish(run, tables, replace(results, parts=parts), run.version.name)
+
+        return self._as_flow(score, "score", self.score.__doc__)
+
+    @functools.cached_property
+    def evaluation_flow(self) -> Flow[..., RunResult]:
+        def evaluate(
+            job: Any,
+            as_of: AsOf = None,
+            folder: Path | None = None,
+            until: AsOf = None,
+            out: Out = None,
+        ) -> RunResult:
+            if not (self.outcomes and self.judge):
+                raise InputError(f"The flow {job.flow} does not say how its scores are judged.")
+            past = backtest.find_past_run(job.name, as_of, folder)
+            announce(f"Evaluating {past.folder}")
+            now, tables = read_tables(start_run(job, until, out, False, "evaluate"))
+            run = replace(now, as_of=past.as_of)
+            version = Version.find(job.name, past.record["model_version"])
+            outcomes = self.outcomes(run, tables, backtest.read_past_scores(past))
+            new = _keep_new(outcomes, version, now.label_day or as_of or _find_label_day(past))
+            backtest.refuse_nothing_new(new)
+            parts = [self.judge(new, past.as_of), new, backtest.describe_past_run(past)]
+            return _publish(run, tables, Results(parts), version.name)
+
+        return self._as_flow(evaluate, "evaluate", "Set a past run's scores against the outcomes.")
+
+    def _test_retrain(self, new: Contender[AnyJob, AnyModel]) -> promotion.RetrainTest | None:
+        """On a schedule, set the new model against the one in use."""
+        job = new.run.job
+        if not (new.run.due and (in_use := Versions(job.name).promoted())):
+            return None
+        losses: Outcomes | str = "The flow does not say how."
+        try:
+            if self.losses:
+                run, tables = read_tables(with_model(new.run, in_use))
+                assert run.version
+                champion = Contender(run, tables, self.model.open(run.version.folder))
+                losses = _keep_new(
+                    self.losses(champion, new), Version.find(job.name, in_use), new.run.day
+                )
+        except InputError as error:  # such as columns that the model in use needs and that are gone
+            losses = str(error)
+        return promotion.judge_retrain(losses, in_use, new.model.leaks, job.schedule.min_test_rows)
+
+    def _as_flow(self, body: Any, name: str, description: str | None) -> Flow[..., RunResult]:
+        """Prefect draws its form from the job's class, and a deployment imports a flow by name."""
+        body.__module__, body.__doc__ = self.train.__module__, description
+        body.__name__ = body.__qualname__ = name.replace("-", "_")
+        body.__annotations__["job"] = self.job
+        return as_flow(body, name)
+
+
+class _OwnServerFlow(Flow):
+    """A flow whose runs go where a command's would, whichever server Prefect's settings name."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return call_on_server(functools.partial(super().__call__, *args, **kwargs))
+
+    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
+        """What Prefect records of a local run, which it does not read back."""
+        return mask_paths(super().serialize_parameters(parameters))
+
+    def with_options(self, **options: Any) -> Any:
+        changed = super().with_options(**options)
+        changed.__class__ = type(self)
+        return changed
+
+
+def as_flow(body: Callable[..., Any], name: str) -> Flow[..., Any]:
+    """A Prefect flow with a bounded number of workers and no stored result."""
+
+    @functools.wraps(body)
+    def guarded(*args: Any, **kwargs: Any) -> Any:
+        with scrubbed(name), _using_workspace():
+            return body(*args, **kwargs)
+
+    return _OwnServerFlow(guarded, name=name, task_runner=task_runner(), persist_result=False)
+
+
+def start_run(
+    job: AnyJob, as_of: date | None, out: Path | None, reveal: bool, kind: Kind = "run"
+) -> Run[AnyJob]:
+    """Open the workspace and check the run's settings. A schedule gives the run its date."""
+    show_progress(0, "Reading the inputs")
+    started = context.flow_run if (context := FlowRunContext.get()) else None
+    due = started.expected_start_time if started and started.auto_scheduled else None
+    if started and started.deployment_id and not due:
+        job, out = _tell_trial(job, out, started.deployment_id)
+    run = replace(open_run(job, as_of, out, reveal, due), kind=kind)
+    check_out_files(run)
+    return run
+
+
+def read_tables(run: Run[AnyJob]) -> tuple[Run[AnyJob], Tables]:
+    """Read the inputs, with their text spelt out as this run or its model has it."""
+    tables, sources = read_inputs(run)
+    if run.version:
+        run = replace(run, version=migrations.upgrade(run.version, tables, sources))
+    with_text = sources.select_with_text(tables)
+    spellings = run.version or find_shared_text(with_text, sources, run.job.allow_sensitive)
+    show_progress(30, "Training" if run.kind == "run" else "Scoring")
+    alerts = tables.alerts + (spellings.notes.alerts if run.kind == "run" else [])
+    return run, replace(with_spellings(tables, with_text, spellings), alerts=alerts)
+
+
+def _keep_new(outcomes: Outcomes, version: Version, labelled_on: date | None) -> Outcomes:
+    model = migrations.open_learnt(version)
+    return backtest.keep_new_outcomes(outcomes, model, version.as_of, labelled_on)
+
+
+def _find_label_day(past: PastRun) -> date | None:
+    return past.as_of if past.record.get("is_dated") else None
+
+
+def _tell_trial(job: AnyJob, out: Path | None, deployment: UUID) -> tuple[AnyJob, Path | None]:
+    """A run with other inputs than its deployment's is a trial, and spares that one's `out`."""
+    with get_client(sync_client=True) as client:
+        served = client.read_deployment(deployment).parameters
+    named = type(job).model_validate(served.get("job", job))
+    given, held = (one.model_dump(exclude_none=True) for one in (job, named))
+    if not overrides_inputs(given, held, Path.cwd()):
+        return job, out
+    is_served_out = out and str(out) == served.get("out")
+    return job.as_trial(), out.parent / "trial" / out.name if out and is_served_out else out
+
+
+def _publish(
+    run: Run,
+    tables: Tables,
+    results: Results,
+    version: str | None,
+    draft: Path | None = None,
+    takes_over: bool = False,
+) -> RunResult:
+    show_progress(90, "Writing the output")
+    stop_if_cancelled()
+    result = publish(run, tables, results, version)
+    with ExitStack() as afterwards:
+        if draft:
+            afterwards.enter_context(promotion.keeping_version(run.job.name, draft, takes_over))
+        if run.job.output.postgres and not run.is_trial:
+            send_scores(run, results, version, takes_over)
+        show_results(run.job.name, result, results)
+        show_progress(100, "Done")
+    if run.kind != "evaluate":
+        promotion.announce_waiting(run.job.name)
+    return result
+
+
+@contextmanager
+def _using_workspace() -> Iterator[None]:
+    with ExitStack() as afterwards:
+        afterwards.callback(clean_workspace)
+        with sharing(), noting_signals(), ExitStack() as first:
+            # After a failure or a signal, no task may still write once the workspace is let go.
+            runner = (context := FlowRunContext.get()) and context.task_runner
+            if isinstance(runner, ThreadPoolTaskRunner):
+                first.callback(runner.cancel_all)
+            yield
+
+
+def task_runner() -> TaskRunner[Any]:
+    """A flow's runner is bound when its module is imported, so it comes from the environment."""
+    cluster = os.environ.get("WAYFOLK_DASK")
+    if not cluster:
+        return ThreadPoolTaskRunner(max_workers=available_cores())
+    try:
+        from wayfolk.cluster import ClusterRunner
+    except ImportError:
+        raise InputError(
+            "WAYFOLK_DASK needs Dask: install Wayfolk with its `dask` extra."
+        ) from None
+    if cluster != "local":
+        return ClusterRunner(address=cluster)
+    local = {"n_workers": available_cores(), "threads_per_worker": 1, "memory_limit": 0}
+    return ClusterRunner(cluster_kwargs=local | {"host": "127.0.0.1", "dashboard_address": None})

@@ -1,0 +1,224 @@
+"""Typed references to folders, and the cache that is nothing but such folders."""
+
+import dataclasses
+import hashlib
+import inspect
+import json
+import logging
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Self, TypeVar, dataclass_transform, get_args, get_type_hints
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from wayfolk.errors import WayfolkError
+from wayfolk.storage.estimators import load_estimator, save_estimator
+from wayfolk.storage.interruption import stop_if_interrupted
+from wayfolk.storage.workspace import key_check, open_workspace, workspace
+from wayfolk.storage.writing import (
+    CHECKSUMS,
+    HASH,
+    checksum,
+    is_intact,
+    read_json,
+    scratch,
+    seal,
+    write_json,
+)
+
+SOURCES = "sources.json"  # the folders that a cached one was made from
+
+
+@dataclasses.dataclass(frozen=True)
+class Named:
+    """In `Annotated`, where a field is stored if not under its name, such as `people/labels`."""
+
+    path: str
+
+
+@dataclass_transform(kw_only_default=True)
+class Artifact:
+    """Frames, arrays, estimators and values that JSON can hold, as the fields of a class.
+
+    A task builds one in memory. What its caller gets is a small reference to the folder in which
+    it was stored, whose fields are loaded each time that they are read.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> class Bills(Artifact):
+    ...     rows: pl.LazyFrame
+    ...     currency: str = "EUR"
+    >>> with TemporaryDirectory() as folder:
+    ...     Bills(rows=pl.LazyFrame({"bill": [54.2]})).write(Path(folder))
+    ...     bills = Bills.open(Path(folder))
+    ...     bills.rows.collect().item(), bills.currency
+    (54.2, 'EUR')
+    """
+
+    def __init_subclass__(cls) -> None:
+        for name in inspect.get_annotations(cls):
+            setattr(cls, name, _Field(name, vars(cls).get(name, dataclasses.MISSING)))
+
+    def __init__(self, **fields: Any) -> None:
+        vars(self).update(fields)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        return cls(**{"_folder": folder})
+
+    @property
+    def folder(self) -> Path:
+        return vars(self)["_folder"]
+
+    def fields(self, **changed: Any) -> dict[str, Any]:
+        """The values, from which to make another artifact."""
+        names = get_type_hints(type(self))
+        return {name: getattr(self, name) for name in names if name not in changed} | changed
+
+    def write(self, folder: Path) -> None:
+        """Write each field that was given, in the format that suits it."""
+        kind: type = type(self)
+        for name, value in vars(self).items():
+            if value is not None:
+                write_field(folder / _locate(kind, name), value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Artifact) and self.folder == other.folder
+
+    def __hash__(self) -> int:
+        return hash(self.folder)
+
+
+AnyArtifact = TypeVar("AnyArtifact", bound=Artifact)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Field:
+    name: str
+    default: Any
+
+    def __get__(self, artifact: Artifact | None, kind: type) -> Any:
+        if artifact is not None and "_folder" in vars(artifact):
+            for suffix in (".json", ".parquet", ".npy", ".zip"):
+                if (path := artifact.folder / (_locate(kind, self.name) + suffix)).exists():
+                    return _read_field(path, kind, self.name)
+        if self.default is dataclasses.MISSING:
+            raise AttributeError(f"{kind.__name__} has no {self.name}")
+        return self.default
+
+
+def write_field(stem: Path, value: Any) -> None:
+    """Write a value under this path, with the suffix of its format."""
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(value, pl.DataFrame | pl.LazyFrame):
+        value.lazy().sink_parquet(f"{stem}.parquet", compression="lz4")
+    elif isinstance(value, np.ndarray):
+        np.save(f"{stem}.npy", value, allow_pickle=False)
+    elif hasattr(value, "get_params"):
+        save_estimator(value, Path(f"{stem}.zip"))
+    else:
+        write_json(Path(f"{stem}.json"), value)
+
+
+def store(
+    kind: type[AnyArtifact], name: str, key: list[Any], build: Callable[[Path], None]
+) -> AnyArtifact:
+    """What `build` writes, under a `name` such as `derived/split`.
+
+    It is built once for a `key`, which is the task's version and then all that the result rests on.
+    """
+    sources: set[Path] = set()
+    folder = open_workspace() / f"{name}-{digest([key, key_check()], sources)}"
+    if folder.exists():
+        if is_intact(folder):
+            os.utime(folder)
+            return kind.open(folder)
+        logging.getLogger("wayfolk").warning("%s is damaged; making it again.", folder)
+        with scratch(folder.parent) as damaged:
+            folder.rename(damaged)
+    with scratch(folder.parent) as partial:
+        write_json(partial / SOURCES, sorted(os.path.relpath(one, workspace()) for one in sources))
+        build(partial)
+        stop_if_interrupted()
+        if not (partial / SOURCES).exists():
+            raise WayfolkError(f"{partial} was deleted while it was written. Run again.")
+        seal(partial)
+        try:
+            partial.rename(folder)
+        except OSError:
+            if not folder.exists():  # otherwise another run stored the same thing first
+                raise
+    return kind.open(folder)
+
+
+def list_stored(area: str) -> list[Path]:
+    """The folders that `store` made in `tables` or `derived`. All else there is the user's."""
+    return [
+        folder
+        for folder in sorted(workspace().glob(f"{area}/*-{HASH}"))
+        if (folder / SOURCES).exists() or (folder / CHECKSUMS).exists()
+    ]
+
+
+def digest(value: Any, sources: set[Path] | None = None) -> str:
+    """A hash of settings and references. A dataclass field with `compare=False` is no part.
+
+    The folders that `value` refers to are added to `sources`.
+    """
+
+    def identify(item: Any) -> Any:
+        if isinstance(item, Artifact) and sources is not None:
+            sources.add(item.folder)
+        return _identity(item)
+
+    text = json.dumps(value, default=identify, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _identity(value: Any) -> Any:
+    if isinstance(value, pl.DataFrame | pl.LazyFrame | pl.Series | np.ndarray):
+        raise WayfolkError("Tasks pass references to stored tables, never frames or arrays.")
+    if isinstance(value, Artifact):
+        # A cached folder is named after what is in it. A model version's name may come again.
+        record = value.folder / "version.json"
+        return [value.folder.name, record.exists() and checksum(record)]
+    if inspect.isfunction(value):
+        return f"{value.__module__}.{value.__qualname__}"
+    if hasattr(value, "get_params"):
+        return [type(value).__name__, value.get_params(deep=False)]
+    if isinstance(value, BaseModel):
+        return value.model_dump(mode="json")
+    if dataclasses.is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.compare}
+    return sorted(value) if isinstance(value, set | frozenset) else to_jsonable_python(value)
+
+
+def _read_field(path: Path, kind: type, name: str) -> Any:
+    if path.suffix == ".parquet":
+        rows, hint = pl.scan_parquet(path, glob=False), _read_hints(kind)[name]
+        return rows.collect() if pl.DataFrame in (hint, *get_args(hint)) else rows
+    if path.suffix == ".npy":
+        return np.load(path, allow_pickle=False)
+    if path.suffix == ".zip":
+        return load_estimator(path, checksum(path))
+    return _adapt(kind, name).validate_python(read_json(path))
+
+
+@cache
+def _read_hints(kind: type) -> dict[str, Any]:
+    return get_type_hints(kind)
+
+
+@cache
+def _adapt(kind: type, name: str) -> TypeAdapter:
+    return TypeAdapter(_read_hints(kind)[name])
+
+
+@cache
+def _locate(kind: type, name: str) -> str:
+    marks = getattr(get_type_hints(kind, include_extras=True)[name], "__metadata__", ())
+    return next((mark.path for mark in marks if isinstance(mark, Named)), name)

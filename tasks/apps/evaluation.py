@@ -1,0 +1,231 @@
+"""How good the probabilities are: out of fold, and against labels that came later."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wayfolk.errors import InputError
+from wayfolk.frames import with_absent
+from wayfolk.models.apps.classifier import MODEL
+from wayfolk.models.apps.methods import ABLATION, LOGISTIC, PRIOR
+from wayfolk.models.losses import log_losses
+from wayfolk.sensitive import MIN_GROUP
+from wayfolk.storage.tables import Table
+from wayfolk.tasks import metrics
+from wayfolk.tasks.apps.features import People
+from wayfolk.tasks.apps.model import PROBABILITIES, ROW_KEYS, AppsModel
+from wayfolk.tasks.apps.targets import POOLED, Target, encode_targets, name_bands
+from wayfolk.tasks.apps.training import HeldOut, Split, read_held_out
+from wayfolk.tasks.backtest import Outcomes, PastScores
+from wayfolk.tasks.evaluation import MIN_CLASS
+from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.report import blocks, charts
+from wayfolk.tasks.results import Notes, Result
+
+LOG_LOSS, ACCURACY, AUC = "Log loss", "Accuracy", "AUC"
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One target's metrics by model, ours first. With too few people to tell there are none."""
+
+    people: int
+    comparison: dict[str, Any] = field(default_factory=dict)
+    class_averages: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    def value(self, metric: str, model: str | None = None) -> float:
+        return self.comparison[model or next(iter(self.comparison))][metric]["value"]
+
+    def find_standing(self, *baselines: str) -> tuple[str, metrics.Standing]:
+        known = [name for name in baselines if name in self.comparison]
+        return metrics.find_standing(self.comparison, LOG_LOSS, known, higher_is_better=False)
+
+    def tabulate(self, names: list[str], title: str) -> blocks.Block | None:
+        more = {
+            metric: {name: self.class_averages[name][metric] for name in names}
+            for metric in (AUC, "Recall", "F1")
+            if metric not in self.comparison[names[0]]
+        }
+        return blocks.comparison_table({name: self.comparison[name] for name in names}, title, more)
+
+
+def measure(
+    codes: np.ndarray, models: dict[str, np.ndarray], groups: np.ndarray, seed: int = 0
+) -> Measured:
+    """Log loss and accuracy with intervals; and AUC, recall and F1, averaged over the classes."""
+    sizes = np.bincount(codes[np.unique(groups, return_index=True)[1]], minlength=1)
+    if sizes.sum() - max(sizes.max(), MIN_CLASS) < MIN_CLASS:
+        return Measured(len(codes))
+    measures, averages, everyone, seen = {}, {}, np.ones(len(codes)), np.unique(codes)
+    for name, probabilities in models.items():
+        best = probabilities.argmax(axis=1)
+        measures[name] = {
+            LOG_LOSS: metrics.mean(log_losses(codes, probabilities)),
+            ACCURACY: metrics.mean(best == codes),
+        }
+        aucs = [metrics.auc(codes == code, probabilities[:, code]) for code in seen]
+        f1s = [metrics.f1(codes == code, best == code) for code in seen]
+        if probabilities.shape[1] == 2:
+            measures[name][AUC] = aucs[-1]
+        averages[name] = {
+            AUC: metrics.average(aucs)(everyone),
+            "Recall": float(np.mean([(best[codes == code] == code).mean() for code in seen])),
+            "F1": metrics.average(f1s)(everyone),
+        }
+    return Measured(len(codes), metrics.compare(measures, len(codes), groups, seed), averages)
+
+
+@cached_task(version=1)
+def evaluate_model(split: Split, held_out: list[HeldOut]) -> Result:
+    """Set the model beside its parts and its baselines, on people whom none of them saw."""
+    rows, parts = read_held_out(held_out)
+    labels, groups = split.labels().with_joint()[rows], split.rows["_group"].to_numpy()[rows]
+    ours, settings = f"Wayfolk ({split.settings.method})", split.settings
+    parts, measured, sections = {ours: parts.pop(MODEL)} | parts, {}, []
+    for target, classes in labels.classes.items():
+        known, codes = labels.known(target)
+        models = {name: part[target][known] for name, part in parts.items() if target in part}
+        measured[target] = measure(codes, models, groups[known], settings.seed)
+        if measured[target].comparison:
+            sections.append(_show(target, measured[target], codes, models[ours], classes))
+    how = (
+        f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
+        f"label, in {len(split.folds())} folds."
+    )
+    return Result(notes=_summarise(measured, settings.targets, how) + Notes(sections=sections))
+
+
+@cached_task(version=1)
+def join_outcomes(
+    past: PastScores, table: Table, names: list[str], bands: dict[str, list[float]]
+) -> Outcomes:
+    """A past run's `probabilities` beside each label that `people` has now."""
+    scores, judged = with_absent(past.scores, _fingerprint=pl.UInt64).collect(), []
+    for name in names:
+        columns = [column for column in scores.columns if column.startswith(f"{name}=")]
+        classes = [column.removeprefix(f"{name}=") for column in columns]
+        if len(classes) < 2 or (name in bands and name_bands(bands[name]) != classes):
+            continue
+        target = Target(name, classes, bands.get(name, []), has_pool=classes[-1].lower() == POOLED)
+        probabilities = pl.concat_list(pl.selectors.by_name(columns).cast(pl.Float64))
+        rows = scores.select(ROW_KEYS, probabilities=probabilities).sort("person_id")
+        judged.append(target.join_labels(rows, encode_targets(table.scan(), [target])))
+    if not judged:
+        raise InputError("That run scored other classes than the job's `targets` and `bands` make.")
+    return Outcomes(rows=pl.concat(judged))
+
+
+@cached_task(version=1)
+def judge_scores(outcomes: Outcomes, as_of: date) -> Result:
+    """Set a past run's probabilities against the labels, and against the classes' shares."""
+    # A few equal rows may be copies, so they count as one.
+    is_few = pl.len().over("_fingerprint") < MIN_GROUP
+    is_copied = is_few & pl.col("_fingerprint").is_not_null()
+    group = pl.when(is_copied).then(pl.min("person_id").over("_fingerprint")).otherwise("person_id")
+    measured = {}
+    for (target,), rows in outcomes.rows.partition_by("target", as_dict=True).items():
+        codes, size = rows["_code"].to_numpy(), len(rows["probabilities"][0])
+        models = {
+            "Past scores": rows["probabilities"].list.to_array(size).to_numpy(),
+            PRIOR: np.tile(np.bincount(codes, minlength=size) / len(codes), (len(codes), 1)),
+        }
+        measured[target] = measure(codes, models, rows.select(group).to_series().to_numpy())
+    how = f"The scores of {as_of} are set against today's labels, of people new to the model."
+    tables = [m.tabulate(list(m.comparison), name) for name, m in measured.items() if m.comparison]
+    return Result(notes=_summarise(measured, list(measured), how, *tables))
+
+
+@cached_task(version=1)
+def compare_losses(
+    shards: list[People], table: Table, champion: AppsModel, new: AppsModel
+) -> Outcomes:
+    """Both models' log loss on each label. The new model's probabilities are out of fold."""
+    targets = [target for target in champion.targets if target in new.targets]
+    if not targets:
+        raise InputError("No target has the same classes in both models.")
+    people = pl.concat(shard.rows for shard in shards).join(new.trained.lazy(), "person_id", "semi")
+    theirs, judged = champion.predict(people.sort("person_id").collect()), []
+    codes, names = encode_targets(table.scan(), targets), ("champion", "challenger")
+    for target in targets:
+        ours = new.trained.select("person_id", challenger=PROBABILITIES + target.name)
+        rows = theirs.select(ROW_KEYS, champion=PROBABILITIES + target.name).join(ours, "person_id")
+        rows = target.join_labels(rows, codes)
+        losses = {n: log_losses(rows["_code"].to_numpy(), rows[n].to_numpy()) for n in names}
+        judged.append(rows.with_columns(**losses))
+    return Outcomes(rows=pl.concat(judged))
+
+
+def _summarise(
+    measured: dict[str, Measured], targets: list[str], how: str, *tables: blocks.Block | None
+) -> Notes:
+    """The top of a report: each target's accuracy, and its log loss against the baselines."""
+    told = {name: measured[name] for name in targets if measured[name].comparison}
+    standings: dict[metrics.Standing, list[str]] = {}
+    rows, figures, alerts, sentences = [], [], [], []
+    for name, result in told.items():
+        best, standing = result.find_standing(PRIOR, LOGISTIC)
+        standings.setdefault(standing, []).append(name)
+        right, guessed = result.value(ACCURACY), result.value(ACCURACY, PRIOR)
+        note = f"always guessing the commonest: {guessed:.0%}"
+        figures.append(blocks.figure(f"Right about {name}", f"{right:.0%}", note))
+        rows.append(
+            {
+                "Target": name,
+                "Labelled people": result.people,
+                LOG_LOSS: result.value(LOG_LOSS),
+                "Best baseline's log loss": result.value(LOG_LOSS, best),
+                ACCURACY: right,
+                "Prior's accuracy": guessed,
+            }
+        )
+        if result.find_standing(PRIOR)[1] is not metrics.Standing.BEATS:
+            alerts.append(
+                f"For {name}, the model is not clearly better than guessing by the classes' sizes."
+            )
+    if told:
+        shares = ", ".join(f"{name} {result.value(ACCURACY):.0%}" for name, result in told.items())
+        clauses = [
+            f"{s} the best simple baseline on {' and '.join(n)}" for s, n in standings.items()
+        ]
+        sentences.append(
+            f"On people whose labels it never saw, the model is right about {shares} of the time. "
+            f"By log loss, it {'. It '.join(clauses)}."
+        )
+    if untold := [name for name in targets if name not in told]:
+        sentences.append(
+            f"There are too few labels to tell how good the model is on {' and '.join(untold)}: a "
+            f"test needs {2 * MIN_CLASS} people, and {MIN_CLASS} outside the commonest class."
+        )
+    text = (
+        f"{how} Log loss measures the probabilities: lower is better, and the prior is what "
+        "guessing by the classes' sizes gives. AUC, recall and F1 are means over the classes. "
+        "Brackets hold 95% intervals."
+    )
+    sections = [blocks.section("How good the model is", text, blocks.table(rows), *tables)]
+    headline = " ".join(sentences)
+    return Notes(headline, figures[:4], alerts, sections=sections, metrics={"targets": measured})
+
+
+def _show(
+    target: str, result: Measured, codes: np.ndarray, probabilities: np.ndarray, classes: list[str]
+) -> blocks.Section:
+    names, best = list(result.comparison), probabilities.argmax(axis=1)
+    ablated = [name for name in names if name.startswith(ABLATION)]
+    cells, counts = np.unique(np.c_[codes, best], axis=0, return_counts=True)
+    confusion = [
+        {"True": classes[true], "Predicted": classes[predicted], "People": int(count)}
+        for (true, predicted), count in zip(cells, counts, strict=True)
+        if count >= MIN_GROUP
+    ]
+    return blocks.section(
+        f"Predicting {target}",
+        f"The grid counts people by true and predicted {target}, and leaves cells of under "
+        f"{MIN_GROUP} blank. Where the line follows the dashes, stated probabilities come true.",
+        result.tabulate([name for name in names if name not in ablated], "Against other models"),
+        result.tabulate(names[:1] + ablated, "Leaving features out") if ablated else None,
+        charts.confusion_chart(confusion, classes),
+        charts.calibration_chart(probabilities.max(axis=1), best == codes),
+    )

@@ -1,1 +1,0 @@
-"""Features from calls and messages."""

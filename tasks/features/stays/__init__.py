@@ -1,0 +1,1 @@
+"""From signalling or ready visits to stays."""

@@ -1,0 +1,65 @@
+"""Signalling packed into one row a person, which loses nothing and is quick to read again."""
+
+import numpy as np
+import polars as pl
+import polars_hash
+
+from wayfolk.frames import with_absent
+from wayfolk.storage.artifacts import Artifact
+from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE
+
+
+class Pack(Artifact):
+    tracks: pl.LazyFrame  # as `pack_tracks` gives them, by person
+    cells: pl.DataFrame  # as `list_cells` gives them
+
+
+def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
+    """Add `cell`, a 64-bit key for the row's `cell_id`, or for its position where it has none.
+
+    With `grid_m` the position decides, and moves to the centre of its square of that size.
+    """
+    keys = []
+    if "cell_id" in rows.columns and not (grid_m and "lon" in rows.columns):
+        keys.append(polars_hash.col("cell_id").nchash.xxh3_64().reinterpret(signed=True))
+    if "lon" in rows.columns:
+        rows = _snap(rows, grid_m).drop("cell_id", strict=False) if grid_m else rows
+        lon, lat = ((pl.col(name) * 1e6).round().cast(pl.Int64) for name in ("lon", "lat"))
+        keys.append(lon * 2**28 + lat)
+    return rows.with_columns(cell=pl.coalesce(keys))
+
+
+def pack_tracks(records: pl.DataFrame) -> pl.DataFrame:
+    """Return `person_id` with lists of `time` and `cell` in time order, from keyed records."""
+    tracks = records.group_by("person_id").agg("time", "cell")
+    firsts = tracks["time"].list.len().to_numpy().cumsum()
+    backwards = np.flatnonzero(np.diff(tracks["time"].explode().to_physical().to_numpy()) < 0) + 1
+    if np.isin(backwards, firsts).all():  # as in most logs, which saves half of the time
+        return tracks
+    return records.group_by("person_id").agg(pl.col("time", "cell").sort_by("time"))
+
+
+def list_cells(records: pl.DataFrame) -> pl.DataFrame:
+    """Return `cell`, `cell_id`, `lon`, `lat` and `rows` for each cell of keyed records."""
+    position = [name for name in ("lon", "lat") if name in records.columns]
+    named = [pl.first("cell_id")] if "cell_id" in records.columns else []
+    seen = records.group_by("cell", *position).agg(*named, rows=pl.len().cast(pl.Int64))
+    return commonest_positions(with_absent(seen, cell_id=pl.String, lon=pl.Float64, lat=pl.Float64))
+
+
+def commonest_positions(cells: pl.DataFrame) -> pl.DataFrame:
+    """Keep one row a `cell`: the position that most of its `rows` give, and all of those rows."""
+    return (
+        cells.group_by("cell", "lon", "lat")
+        .agg(pl.first("cell_id"), pl.sum("rows"))
+        .sort(pl.col("lon").is_null(), -pl.col("rows"), "lon", "lat")
+        .group_by("cell")
+        .agg(pl.first("cell_id", "lon", "lat"), pl.sum("rows"))
+    )
+
+
+def _snap(rows: pl.DataFrame, grid_m: float) -> pl.DataFrame:
+    tall = grid_m / (1000 * KM_PER_DEGREE)
+    lat = ((pl.col("lat") / tall).floor() + 0.5) * tall
+    wide = tall / lat.radians().cos()
+    return rows.with_columns(lon=((pl.col("lon") / wide).floor() + 0.5) * wide, lat=lat)

@@ -1,0 +1,204 @@
+"""The nodes that score people, rank them, give reasons and cut the campaign list."""
+
+import math
+
+import numpy as np
+import polars as pl
+import polars_hash
+
+from wayfolk.errors import InputError
+from wayfolk.jobs.outbound import OutboundOutput
+from wayfolk.models.stacking import Stack
+from wayfolk.storage.artifacts import Artifact
+from wayfolk.storage.masking import column_key
+from wayfolk.storage.tables import Tables
+from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.outbound.planning import Plan
+from wayfolk.tasks.outbound.training import OutboundModel
+from wayfolk.tasks.people import UNDER_AGE, take_latest
+from wayfolk.tasks.report import blocks
+from wayfolk.tasks.results import Notes, Result, Scores
+from wayfolk.tasks.splitting import Features
+
+NOT_A_CANDIDATE = "not a candidate"
+REASONS = 3
+
+
+class Scored(Artifact):
+    rows: pl.LazyFrame  # `person_id`, `_fingerprint`, `_has_age`, and a `score` or else a `note`
+
+
+class Campaign(Scores):
+    counts: dict[str, int]
+
+
+@cached_task(version=1)
+def score_people(shard: Features, model: OutboundModel) -> Scored:
+    """Each person's score, or why they have none. A training row's is out-of-fold."""
+    is_passed_over = model.candidates_only & ~pl.col("_is_candidate")
+    note = (
+        pl.when("_is_minor")
+        .then(pl.lit(UNDER_AGE))
+        .when(is_passed_over)
+        .then(pl.lit(NOT_A_CANDIDATE))
+    )
+    rows = shard.rows.filter("_is_scored").with_columns(_note=note).collect()
+    modelled = rows.filter(pl.col("_note").is_null())
+    # With dated outcomes, today's row is about another horizon, which nothing has seen.
+    scores = modelled.with_columns(_score=model.predict(modelled, recalls=not model.plan.has_trips))
+    others = rows.drop_nulls("_note").with_columns(_score=pl.when(~pl.col("_is_minor")).then(0.0))
+    kept = ["person_id", "_fingerprint", "_has_age"]
+    both = pl.concat([scores, others]).lazy()
+    return Scored(rows=both.select(*kept, score=pl.col("_score").round(9), note="_note"))
+
+
+@cached_task(version=1)
+def list_campaign(
+    scored: list[Scored],
+    shards: list[Features],
+    model: OutboundModel,
+    output: OutboundOutput,
+    threshold: float | None,
+    people: Tables,
+    revealed: list[str],
+) -> Campaign:
+    """The scores, highest first, with ranks, reasons, kept columns and the control group.
+
+    `revealed` are the columns that were not stored, and that publishing can read from the file.
+    """
+    plan, threshold = model.plan, model.threshold if threshold is None else threshold
+    everyone = pl.concat(shard.rows for shard in scored).collect()
+    everyone = everyone.sort("score", "person_id", descending=[True, False], nulls_last=True)
+    is_modelled = pl.col("note").is_null()
+    scores = everyone.select(
+        "person_id",
+        "score",
+        predicted=pl.when(pl.col("score").is_not_null())
+        .then(is_modelled & (pl.col("score") >= threshold))
+        .cast(pl.Int8),
+        rank=pl.when(pl.col("score").is_not_null()).then(pl.int_range(1, pl.len() + 1)),
+        note="note",
+    )
+    counts = {
+        "people": len(scores),
+        "predicted": int(scores["predicted"].sum()),
+        "under_age": scores["score"].null_count(),
+    }
+    judged = scores.lazy().select("person_id", "score", "predicted", everyone["_fingerprint"])
+    if output.top:
+        top = output.top if output.top >= 1 else math.ceil(output.top * scores["score"].count())
+        scores = scores.filter(is_modelled).head(int(top))
+    rows = pl.concat(shard.rows for shard in shards).filter("_is_scored")
+    explained = scores.filter(is_modelled).head(output.reasons_for).select("person_id")
+    reasons = give_reasons(
+        rows.join(explained.lazy(), on="person_id", how="semi").collect(),
+        model.estimator,
+        plan,
+    )
+    scores = scores.join(reasons, on="person_id", how="left", maintain_order="left")
+    scores = scores.select(pl.exclude("note"), "note")
+    if output.control:
+        scores = scores.with_columns(control=in_control(output.control))
+        judged = judged.join(scores.lazy().select("person_id", "control"), "person_id", "left")
+    scores = _carry_columns(scores, people, output.keep, revealed)
+    counts["written"] = len(scores)
+    findings = _list_findings(counts, int((~everyone["_has_age"]).sum()), "age" in plan.columns)
+    return Campaign(
+        rows=scores.lazy(),
+        everyone=judged,
+        main_inputs=model.select_main_inputs(rows),
+        counts=counts,
+        notes=Notes(findings=findings, metrics={"scores": counts}),
+    )
+
+
+@cached_task(version=1)
+def summarise_scores(campaign: Campaign) -> Result:
+    """The top of a scoring run's report."""
+    counts = campaign.counts
+    people, predicted = counts["people"] - counts["under_age"], counts["predicted"]
+    figures = [
+        blocks.figure("People scored", f"{people:,}"),
+        blocks.figure("Predicted positive", f"{predicted / max(people, 1):.1%}"),
+        blocks.figure("Rows written", f"{counts['written']:,}"),
+    ]
+    headline = f"{people:,} people were scored, and {predicted:,} of them are predicted positive."
+    return Result(notes=Notes(headline, figures))
+
+
+def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFrame:
+    """For each row, the features that raised its score most, with their values.
+
+    Measures of the same records, such as the number and the days of visits to visa sites, make one
+    reason, so that three reasons say three things.
+    """
+    effects, names = estimator.explain(rows), estimator.columns_
+    records = {feature.name: f"{feature.topic} {feature.category}" for feature in plan.features}
+    _, kinds = np.unique([records.get(name, name) for name in names], return_inverse=True)
+    reasons, descriptions = {}, plan.descriptions
+    for number in range(1, REASONS + 1):
+        strongest = np.where(effects.max(axis=1) > 1e-6, effects.argmax(axis=1), -1)
+        effects[kinds[strongest, None] == kinds] = 0
+        texts = [pl.DataFrame(schema={"row": pl.Int64, "text": pl.String})]
+        for column in np.unique(strongest[strongest >= 0]):
+            name, found = names[column], np.flatnonzero(strongest == column)
+            values = "withheld" if name in plan.withheld else _spell(rows[name].gather(found))
+            text = f"{descriptions.get(name, name)}: " + values
+            texts.append(pl.DataFrame({"row": found, "text": text}))
+        every_row = pl.DataFrame({"row": np.arange(len(rows))})
+        reasons[f"reason_{number}"] = every_row.join(
+            pl.concat(texts), on="row", how="left", maintain_order="left"
+        )["text"]
+    return rows.select("person_id").with_columns(**reasons)
+
+
+def _spell(values: pl.Series) -> pl.Series:
+    if values.dtype.is_numeric():
+        numbers = values.cast(pl.Float64)
+        rounded = numbers.round(2).zip_with(numbers.abs() >= 1, numbers.round_sig_figs(3))
+        values = rounded.cast(pl.String).str.strip_suffix(".0")
+    return values.fill_null("not given")
+
+
+def in_control(share: float) -> pl.Expr:
+    """Whether a person is set aside. It depends on their pseudonym alone, so it never changes."""
+    draw = polars_hash.col("person_id").nchash.wyhash() % 1_000_000
+    return (draw < share * 1_000_000).cast(pl.Int8)
+
+
+def _carry_columns(
+    scores: pl.DataFrame, tables: Tables, keep: list[str], revealed: list[str]
+) -> pl.DataFrame:
+    if not keep:
+        return scores
+    held = (
+        [name for name in tables["people"].columns if name != "person_id"]
+        if "people" in tables
+        else []
+    )
+    columns = {column_key(name): pl.lit(None, pl.String) for name in revealed}
+    columns |= {column_key(name): pl.col(name) for name in held}
+    for name in keep:
+        if column_key(name) not in columns:
+            raise InputError(
+                f"output.keep: `people` has no column '{name}' that can be carried. One that was "
+                f"left out of the model needs --reveal. It has: {', '.join(held) or 'none'}."
+            )
+    kept = {
+        f"people_{name}" if name in scores else name: columns[column_key(name)] for name in keep
+    }
+    latest = take_latest(tables["people"].scan(as_written=True), kept).collect()
+    return scores.join(latest, on="person_id", how="left", maintain_order="left")
+
+
+def _list_findings(counts: dict[str, int], unknown: int, has_ages: bool) -> list[str]:
+    findings = []
+    if minors := counts["under_age"]:
+        findings.append(f"People {UNDER_AGE} get no score and are not trained on: {minors:,} here.")
+    if unknown and has_ages:
+        findings.append(f"The age of {unknown:,} people is unknown. They were scored.")
+    elif unknown:
+        findings.append(
+            f"No input has `age` or `birth_date`, so the age of all {unknown:,} people is unknown."
+        )
+    return findings

@@ -1,0 +1,167 @@
+"""Writing tables for the user, as files or in PostgreSQL, with real ids only where asked for."""
+
+import functools
+import io
+import shutil
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+import polars.selectors as columns
+
+from wayfolk.jobs.database import ScoreTable
+from wayfolk.schemas import ID_COLUMNS
+from wayfolk.storage.masking import column_key
+from wayfolk.storage.writing import replacing
+from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
+from wayfolk.tasks.ingest.database import transaction
+from wayfolk.tasks.ingest.requests import list_requests
+from wayfolk.tasks.inputs import ingest
+from wayfolk.tasks.people import take_latest
+from wayfolk.tasks.publish.out_folder import REVEALED, filling
+from wayfolk.tasks.runs import Run
+
+if TYPE_CHECKING:
+    from psycopg import Cursor, sql
+
+_NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
+# Where a spreadsheet may start a cell, whichever separator it splits on, and what it would then
+# run. A quote goes between the two. Text with a quote there gets one more, so it reads back.
+_FORMULAS = {
+    r"^|[,;|\t\r\n]": r"""[ "']*[=+\-@]""",
+    " ": r"'*(?:[=@]\S|[+-]\S*\pL)",
+    "^": r"'*[\t\r]",
+}
+_HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
+BATCH_ROWS = 100_000
+
+
+def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
+    """Write Parquet, or CSV in which a spreadsheet takes no text for a formula."""
+    with replacing(path, private) as partial:
+        if path.suffix == ".parquet":
+            rows.sink_parquet(partial)
+            return
+        names = pl.Series("name", rows.collect_schema().names(), pl.String)
+        safe_names = names.to_frame().select(_as_text(pl.col("name")))["name"]
+        text = (columns.string() | columns.categorical() | columns.enum()).cast(pl.String)
+        rows = rows.with_columns(_as_text(text).name.keep())
+        rows.rename(dict(zip(names, safe_names, strict=True))).sink_csv(partial)
+
+
+def unquote(cell: pl.Expr) -> pl.Expr:
+    """Text from a CSV file as it was before `write_table` wrote it."""
+    for start, formula in reversed(_FORMULAS.items()):
+        cell = cell.str.replace_all(f"({start})'({formula})", "${1}${2}")
+    return cell
+
+
+def export_run(run: Run, folder: Path, out: Path, tables: dict[str, pl.LazyFrame]) -> None:
+    """Copy a run's output to `out`. To reveal ids, the inputs are read again."""
+    revealed = {n: rows for n, rows in tables.items() if run.reveal and Path(n).stem in REVEALED}
+    with filling(run, out) as partial:
+        for name, rows in zip(revealed, reveal_ids(run, *revealed.values()), strict=True):
+            write_table(rows, partial / name, private=True)
+        for file in folder.iterdir():
+            if file.name not in revealed and file.name != "run.json":
+                shutil.copyfile(file, partial / file.name)
+
+
+def reveal_ids(run: Run, *tables: pl.LazyFrame) -> list[pl.LazyFrame]:
+    """The tables with each person's id as the input spells it."""
+    people = columns.by_name(ID_COLUMNS, require_all=False)
+    named = [column for rows in tables for column in rows.select(people).collect()]
+    ids = _read_spellings(run, pl.concat(named).unique()) if named else _NO_IDS
+    tables = tuple(map(functools.partial(_reveal_kept_columns, run), tables))
+    return [rows.with_columns(people.replace(ids["pseudonym"], ids["id"])) for rows in tables]
+
+
+def _as_text(cell: pl.Expr) -> pl.Expr:
+    quoted = cell
+    for start, formula in _FORMULAS.items():
+        quoted = quoted.str.replace_all(f"({start})({formula})", "${1}'${2}")
+    return pl.when(cell.str.contains(_HARMLESS)).then(cell).otherwise(quoted)
+
+
+def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
+    """Fill in the columns of `output.keep` from the file, rare and identifying values included."""
+    names = {column_key(name): name for name in run.job.output.kept_columns}
+    held = scores.collect_schema()
+    batches: list[pl.DataFrame] = []
+    for request in list_requests(run.job, run.day, run.trained_on) if names else ():
+        if request.name == "people":
+            plan = ingest.fn(request).plan
+            wanted = {
+                h: plan.layout.position_of(h)
+                for h in [*plan.others, *plan.dropped]
+                if column_key(h) in names
+            }
+            plan = replace(plan, others=wanted)
+            batches += RowReader(request, plan, Rules.of(run.job), with_raw_text=True)
+    if not batches:
+        return scores
+    rows, kept = pl.concat(batches, how="diagonal"), {}
+    for key, name in names.items():
+        if f"other:{key}" in rows:
+            plain, written = pl.col(f"other:{key}{PLAIN}"), pl.col(f"other:{key}{WRITTEN}")
+            is_number = plain.cast(pl.Float64, strict=False).is_not_null()
+            shown = f"people_{name}" if f"people_{name}" in held else name
+            kept[shown] = pl.when(is_number).then(plain).otherwise(written)
+    latest = take_latest(rows.lazy(), kept)
+    return scores.update(latest, on="person_id", include_nulls=True, maintain_order="left")
+
+
+def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
+    """Each pseudonym's first spelling. Logs are read last, and only while someone is missing."""
+    requests = list_requests(run.job, run.day, run.trained_on)
+    found = [_NO_IDS]
+    for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
+        reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
+        for read in reader.read_ids():
+            ids = pl.DataFrame({"pseudonym": read.pseudonyms, "id": read.shown})
+            ids = ids.filter(pl.col("pseudonym").is_in(wanted.implode()))
+            found.append(ids.unique("pseudonym", keep="first"))
+            wanted = wanted.filter(~wanted.is_in(ids["pseudonym"].implode()))
+            if wanted.is_empty():
+                return pl.concat(found)
+    return pl.concat(found)
+
+
+def write_scores(destination: ScoreTable, scores: pl.LazyFrame, as_of: date) -> None:
+    """Replace our rows of one date, in one transaction: a reader sees the old or the new."""
+    with transaction(destination) as cursor:
+        from psycopg.sql import SQL, Identifier
+
+        table, schema = Identifier(*destination.table.split(".")), scores.collect_schema()
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [destination.table])
+        _fit_table(cursor, table, schema)
+        ours = SQL("DELETE FROM {} WHERE as_of = %s AND model_version::text ~ '^v[0-9]+$'")
+        cursor.execute(ours.format(table), [as_of])
+        names = SQL(", ").join(map(Identifier, schema))
+        with cursor.copy(SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(table, names)) as copy:
+            for rows in scores.collect_batches(chunk_size=BATCH_ROWS):
+                rows.write_csv(text := io.BytesIO(), include_header=False)
+                copy.write(text.getvalue())
+
+
+def _fit_table(cursor: "Cursor", table: "sql.Identifier", schema: pl.Schema) -> None:
+    """Make the table or its missing columns. One that has them all needs no right to alter it."""
+    from psycopg.sql import SQL, Identifier
+
+    if cursor.execute("SELECT to_regclass(%s)", [table.as_string()]).fetchone() == (None,):
+        cursor.execute(SQL("CREATE TABLE {} ()").format(table))
+    held = cursor.execute(SQL("SELECT * FROM {} LIMIT 0").format(table)).description or ()
+    known = {column.name for column in held}
+    for name in [name for name in schema if name not in known]:
+        column = SQL("{} {}").format(Identifier(name), SQL(_name_type(schema[name])))
+        cursor.execute(SQL("ALTER TABLE {} ADD COLUMN {}").format(table, column))
+
+
+def _name_type(dtype: pl.DataType) -> str:
+    if dtype.is_numeric():
+        return "bigint" if dtype.is_integer() else "double precision"
+    named = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "timestamptz"}
+    return named.get(dtype.base_type(), "text")

@@ -19,6 +19,7 @@ from unittest.mock import patch
 import httpx
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+TIMED_DAYS = {"outbound": {"days": 42}}  # where an example is not timed on its default history
 
 
 # A child's peak memory starts at its parent's, so a small process stands between the two.
@@ -40,14 +41,19 @@ class Cost:
     def __str__(self):
         return f"{self.seconds:.3g} s" + (f", {self.peak_gb:.2f} GB" if self.peak_gb else "")
 
-    def share_by_stage(self):
-        """The three stages that took most of the time, read from the progress lines."""
+    def seconds_by_stage(self):
+        """From each progress line to the next."""
         lines = re.findall(r"^ *([\d.]+) s  (.+)$", self.output, re.MULTILINE)
         starts = [(0, "start-up"), *((float(at), name) for at, name in lines), (self.seconds, "")]
         seconds = Counter()
         for (began, stage), (ended, _) in pairwise(starts if lines else []):
             seconds[stage] += ended - began
-        return ", ".join(f"{name} {s / self.seconds:.0%}" for name, s in seconds.most_common(3))
+        return seconds
+
+    def share_by_stage(self):
+        """The three stages that took most of the time."""
+        longest = self.seconds_by_stage().most_common(3)
+        return ", ".join(f"{name} {seconds / self.seconds:.0%}" for name, seconds in longest)
 
 
 def time_call(work, repeats=1):

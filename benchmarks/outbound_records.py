@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import pandas as pd
 import polars as pl
-from measure import run_benchmarks, show, time_call, time_wayfolk
+from measure import TIMED_DAYS, run_benchmarks, show, time_call, time_wayfolk
 from sklearn.metrics import roc_auc_score
 
 from wayfolk.examples.outbound_habits import HOSTS
@@ -26,7 +26,7 @@ SERVICES = pl.DataFrame(
 def files_to_report(folder, scale):
     """The scores are a forecast of days that no file holds, so they meet the true chances."""
     people = int(85_000 * scale)
-    job = write_job("outbound", folder, people=people)
+    job = write_job("outbound", folder, people=people, **TIMED_DAYS["outbound"])
     logs = [
         *folder.glob("signalling/*"),
         *(folder / f"{name}.csv" for name in ("calls", "web", "events")),

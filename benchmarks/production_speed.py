@@ -1,6 +1,6 @@
 """Time what a served job does every day, on generated data."""
 
-from measure import forget_tables, run_benchmarks, serving, show, time_wayfolk
+from measure import TIMED_DAYS, forget_tables, run_benchmarks, serving, show, time_wayfolk
 
 from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS
@@ -9,7 +9,10 @@ from wayfolk.registry import FLOWS
 def thousand_people(folder, scale):
     """The whole command `wayfolk score`, with no table or feature left from an earlier run."""
     people = max(round(1000 * scale), 200)
-    jobs = {flow: write_job(flow, folder / flow, people=people) for flow in FLOWS}
+    jobs = {
+        flow: write_job(flow, folder / flow, people=people, **TIMED_DAYS.get(flow, {}))
+        for flow in FLOWS
+    }
     with serving(jobs.values(), home := folder / "home"):
         for flow, job in jobs.items():
             time_wayfolk("run", job, home=home)

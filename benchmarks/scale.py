@@ -13,7 +13,16 @@ from functools import partial
 
 import psutil
 import shapes
-from measure import Cost, forget_tables, run_benchmarks, serving, show, time_command, time_wayfolk
+from measure import (
+    TIMED_DAYS,
+    Cost,
+    forget_tables,
+    run_benchmarks,
+    serving,
+    show,
+    time_command,
+    time_wayfolk,
+)
 
 from wayfolk import load_job
 from wayfolk.examples.writing import write_job
@@ -69,7 +78,8 @@ def time_deployment(server, action, job):
 
 
 def write_sized_job(flow, people, folder):
-    job = write_job(flow, folder / f"{flow}-{people}", people=people, seed=77)
+    days = TIMED_DAYS.get(flow, {})
+    job = write_job(flow, folder / f"{flow}-{people}", people=people, seed=77, **days)
     job.write_text(re.sub(r"(?m)^name = .*", f'name = "{flow}-{people}"', job.read_text(), count=1))
     return job
 

@@ -14,7 +14,7 @@ def define_deployments(job: Job) -> dict[str, dict[str, Any]]:
     schedule = job.schedule
     check_out(schedule.out, schedule.reveal)
     # Written out, a default would name an outcome for a job that only scores.
-    unnamed = job.outcome().keys() - job.model_fields_set
+    unnamed = job.describe_outcome().keys() - job.model_fields_set
     kinds = {
         "run": (schedule.run, "training/{date}", f"Train a new version of the {job.flow} model."),
         "score": (schedule.score, "{date}", f"Score with the {job.flow} model that is in use."),

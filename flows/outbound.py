@@ -8,9 +8,13 @@ from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import evaluate_stack, explain_stack
 from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signalling
 from wayfolk.tasks.node import each
-from wayfolk.tasks.outbound import outcomes, planning, scoring, training
-from wayfolk.tasks.outbound.coverage import ABOUT_PEOPLE, Coverage, measure_coverage
+from wayfolk.tasks.outbound import outcomes, planning, replanning, scoring, training
+from wayfolk.tasks.outbound.coverage import Coverage, list_about_people, measure_coverage
 from wayfolk.tasks.outbound.features import day_for_ages, describe_people
+from wayfolk.tasks.outbound.history import profile_logs
+from wayfolk.tasks.outbound.labels import Question, find_question
+from wayfolk.tasks.outbound.other_jobs import with_other_jobs
+from wayfolk.tasks.outbound.timing import plan_timing
 from wayfolk.tasks.outbound.training import OutboundModel
 from wayfolk.tasks.results import Result, Results
 from wayfolk.tasks.runs import Run
@@ -21,47 +25,67 @@ from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
 
 def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
-    job = run.job.for_learning()
-    planned = planning.plan_training(_cover(tables), tables, job, run.as_of)
+    job, tables = run.job.for_learning(), with_other_jobs(tables, run.job)
+    planned = plan_training(run, tables)
     features, places = build_features(run, tables, planned)
     split = training.split_people(features, planned, tables, job)
     selection = select_features(
-        split, job.feature_count, job.criterion, job.seed, planned.plan.columns
+        split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
-    tuned = tune_stack(split, training.make_stack(job, selection.keep), job.effort)
-    fitted = fit_stack(split, tuned.estimator)
+    stack = training.make_stack(job, selection.keep, planned.plan, split)
+    tuned = [] if getattr(stack, "learners", None) else [tune_stack(split, stack, job.effort)]
+    fitted = fit_stack(split, tuned[0].estimator if tuned else stack)
     accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
     model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
     scores = _score(run, tables, planned, features, model)
     report = [accuracy.result(), explain_stack(selection, model, planned.plan.descriptions)]
-    parts = [planned, split, selection, tuned, *report, *places]
+    parts = [planned, split, selection, *tuned, *report, *places]
     return Results(parts, scores, model, planned.plan.periods.as_of)
 
 
 def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Results:
     """Score people with a stored model, and rank them."""
-    planned = planning.plan_scoring(
-        _cover(tables), tables, run.job.for_learning(), run.as_of, model.plan
+    tables = with_other_jobs(tables, run.job)
+    replanning.refuse_missing_inputs(model.plan, tables)
+    coverage = _cover(tables, model.plan.question)
+    planned = replanning.plan_scoring(
+        coverage, tables, run.job.for_learning(), run.as_of, model.plan
     )
     features, places = build_features(run, tables, planned)
     model = match_training_rows(run, tables, features, model)
     scores = _score(run, tables, planned, features, model)
-    parts = [scoring.summarise_scores(scores), model, planned, *places]
+    parts = [planned, scoring.summarise_scores(scores), model, *places]
     return Results(parts, scores, as_of=planned.plan.periods.as_of)
 
 
 def find_outcomes(run: Run[OutboundJob], tables: Tables, past: PastScores) -> Outcomes:
-    known = tables.only("people", "labels")
-    return outcomes.join_outcomes(past, _cover(known), known, run.job.for_learning(), run.day)
+    question = find_question(tables, run.job)
+    known = tables.only(question.source) if question else tables.only("people", "labels")
+    coverage = _cover(known, question)
+    return outcomes.join_outcomes(past, coverage, known, run.job.for_learning(), run.day, question)
 
 
 def find_losses(
     champion: Contender[OutboundJob, OutboundModel], new: Contender[OutboundJob, OutboundModel]
 ) -> Outcomes:
-    job = champion.run.job.for_learning()
-    planned = planning.plan_retrain_test(champion.model.plan, new.model.plan, champion.tables, job)
-    features, _ = build_features(champion.run, champion.tables, planned)
+    run, tables = champion.run, with_other_jobs(champion.tables, champion.run.job)
+    plans = champion.model.plan, new.model.plan
+    if (question := champion.model.plan.question) and question.kind == "given":
+        tables = Tables(tables.tables | new.tables.only("labels").tables)  # they say which rows
+    planned = replanning.plan_retrain_test(*plans, tables, run.job.for_learning())
+    features, _ = build_features(run, tables, planned)
     return outcomes.compare_losses(features, champion.model, new.model)
+
+
+def plan_training(run: Run[OutboundJob], tables: Tables) -> planning.Planned:
+    """Choose the cut-offs, and then the features, from what the logs held before the test."""
+    job, question = run.job.for_learning(), find_question(tables, run.job)
+    coverage, profiles = _cover(tables, question), []
+    timing = plan_timing(coverage, tables, job, run.as_of, question)
+    if timing.training_end and run.job.list_logs():
+        shared = timing.training_end, timing.question, job.method
+        profiles = each(profile_logs, _shard(tables), *shared)
+    return planning.plan_training(timing, coverage, profiles, tables, job, run.job.list_static())
 
 
 def build_features(
@@ -69,17 +93,22 @@ def build_features(
 ) -> tuple[list[Features], list[Result]]:
     """Find the stays before each cut-off, and describe each person there. Also give the places."""
     job, places, stays = run.job, None, {}
-    if "signalling" in tables:
+    if "signalling" in tables and planned.plan.features:
         tracks = pack_signalling(tables, job, job.stay_rules())
         places = tracks.places
         for eve in planned.plan.periods.eves:
             stays[str(eve)] = clean_tracks(tracks, job.stay_rules(), job.method, eve)
-    shared = planned, places, stays, job.horizon, day_for_ages(tables, run.day)
-    return each(describe_people, tables.shards(*ABOUT_PEOPLE), *shared), [places] if places else []
+    day = None if planned.plan.periods.scored else day_for_ages(tables, run.day)
+    shared = planned, places, stays, day
+    return each(describe_people, _shard(tables), *shared), [places] if places else []
 
 
-def _cover(tables: Tables) -> list[Coverage]:
-    return each(measure_coverage, tables.shards(*ABOUT_PEOPLE))
+def _shard(tables: Tables) -> list[Tables]:
+    return tables.shards(*list_about_people(tables))
+
+
+def _cover(tables: Tables, question: Question | None) -> list[Coverage]:
+    return each(measure_coverage, _shard(tables), question)
 
 
 def _score(

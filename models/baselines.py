@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import lightgbm
 import numpy as np
+import polars as pl
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
@@ -49,3 +50,11 @@ def run_baselines(training: Any, labels: np.ndarray, test: Any, seed: int) -> di
         return expit(line.logits(scaler.transform(tested)))
 
     return run_timed(dict(zip(BASELINES, (boost, regress), strict=True)))
+
+
+def regress_on_logs(training: pl.DataFrame, labels: np.ndarray, test: pl.DataFrame) -> np.ndarray:
+    """Logistic regression on the logarithms of counts and amounts. A gap is the largest value."""
+    largest = [pl.col(name).fill_null(training[name].max()) for name in training.columns]
+    matrix, tested = (np.arcsinh(rows.select(largest).to_numpy()) for rows in (training, test))
+    scaler = Standardizer().fit(matrix)
+    return expit(Logistic().fit(scaler.transform(matrix), labels).logits(scaler.transform(tested)))

@@ -61,8 +61,11 @@ class PaperColumns(SelectedColumns):
         return self.standardizer_.transform(np.nan_to_num(matrix[:, self.kept_]))
 
 
+@dataclass(eq=False, repr=False)
 class DerivedColumns(SelectedColumns):
     """Turn each category into its rate of positives, and append useful ratios of amounts."""
+
+    finds_ratios: bool = True
 
     def fit_transform(self, matrix: np.ndarray, labels: np.ndarray, groups: Any) -> np.ndarray:
         """A training row's rates come from other rows, or learners would trust them too far."""
@@ -83,8 +86,10 @@ class DerivedColumns(SelectedColumns):
             else:
                 columns[position] = encoder.fit_transform(codes, labels)[:, 0]
             self.rates_.append(encoder.encodings_[0].astype(np.float32))
-        rows = np.arange(0, len(labels), len(labels) // PILOT_ROWS + 1)
-        self._find_ratios(take_rows(columns.T, rows), labels[rows])
+        self.pairs_, self.floors_ = np.zeros((0, 2), np.int64), np.zeros(0, np.float32)
+        if self.finds_ratios:
+            rows = np.arange(0, len(labels), len(labels) // PILOT_ROWS + 1)
+            self._find_ratios(take_rows(columns.T, rows), labels[rows])
         return np.vstack([columns, self._divide(columns)]).T
 
     def transform(self, matrix: np.ndarray) -> np.ndarray:

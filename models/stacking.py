@@ -41,6 +41,10 @@ PLAIN_TREES = BoostedTrees(
 LOGISTIC = Standardized(Logistic(C=0.05, tol=5e-4))
 
 
+def uses_ratios(learner: Any) -> bool:
+    return isinstance(learner, BoostedTrees) and learner.uses_ratios
+
+
 @dataclass(frozen=True)
 class Inputs:
     """Prepared rows, whose ratios start at column `plain`."""
@@ -54,8 +58,7 @@ class Inputs:
 
     def of(self, learner: Any) -> np.ndarray:
         """The columns that this learner takes."""
-        uses_ratios = isinstance(learner, BoostedTrees) and learner.uses_ratios
-        return self.matrix if uses_ratios else self.matrix[:, : self.plain]
+        return self.matrix if uses_ratios(learner) else self.matrix[:, : self.plain]
 
     def beside(self, outputs: np.ndarray) -> "Inputs":
         """These rows with a level's outputs as further plain columns."""
@@ -196,7 +199,9 @@ class Stack(ClassifierMixin, BaseEstimator):
 
     def make_columns(self, category_positions: list[int]) -> Any:
         """The unfitted preparation of one fold's columns."""
-        return DerivedColumns(category_positions, self.n_features, self.criterion, self.seed)
+        settings = category_positions, self.n_features, self.criterion, self.seed
+        has_use = not self.learners or any(map(uses_ratios, self.learners.values()))
+        return DerivedColumns(*settings, finds_ratios=has_use)
 
     def _list_learners(self) -> Learners:
         return dict(self.learners or {"plain trees": PLAIN_TREES, "logistic regression": LOGISTIC})

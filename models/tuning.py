@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from wayfolk.models.encoding import FrameEncoder
 from wayfolk.models.folds import Split, assign_folds, fold_rows, take_rows
-from wayfolk.models.learners import NeuralNetwork, Standardized, predict_logits
+from wayfolk.models.learners import Logistic, NeuralNetwork, Standardized, predict_logits
 from wayfolk.models.losses import logit_losses, sure_gain
 from wayfolk.models.parallel import in_threads, over_folds
 from wayfolk.models.stacking import (
@@ -77,6 +77,22 @@ EFFORTS = {
     "normal": Effort(10, 5000, 100_000, 5.5e9, 0.1),
     "thorough": Effort(24, 20_000, 300_000, 60e9, 0.04, tunes_trees=True, levels=3),
 }
+
+
+def list_learners_over_time(rows: int, columns: int) -> Learners:
+    """For the same people at many cut-offs, whose rows say much the same: a cautious pair."""
+    trees = {
+        "num_leaves": 10,
+        "min_data_in_leaf": int(np.clip(rows // 50, 5, 100)),
+        "lambda_l2": 30,
+        "feature_fraction": float(np.clip(8 / columns, 0.15, 1)),
+        "max_bin": 31,
+        "learning_rate": 0.05,
+    }
+    return {
+        "cautious trees": BoostedTrees(trees, 400, uses_ratios=False),
+        "logistic regression": Standardized(Logistic(C=25 / rows, tol=5e-4)),
+    }
 
 
 def tune_stack(

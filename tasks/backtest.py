@@ -118,8 +118,7 @@ def read_past_scores(past: PastRun) -> PastScores:
         files["scores"] = everyone
 
     def build(folder: Path) -> None:
-        types = past.record["score_types"]
-        PastScores(**{name: _scan(file, types) for name, file in files.items()}).write(folder)
+        PastScores(**{name: scan_output(past, file) for name, file in files.items()}).write(folder)
 
     # Named as its sources, the files take this copy with them when they expire.
     key = [_READ_VERSION, past.folder.name, *map(Artifact.open, files.values())]
@@ -140,10 +139,12 @@ def _is_in(run: PastRun, folder: Path) -> bool:
     return folder.name == run.folder.name or folder.resolve() in (run.folder, copy)
 
 
-def _scan(file: Path, types: dict[str, str]) -> pl.LazyFrame:
+def scan_output(past: PastRun, file: Path) -> pl.LazyFrame:
+    """One of a run's tables, with the types that it was written from."""
     if file.suffix == ".parquet":
         return pl.scan_parquet(file, glob=False)
-    rows = pl.scan_csv(file, schema={name: _read_type(t) for name, t in types.items()}, glob=False)
+    schema = {name: _read_type(kind) for name, kind in past.record["score_types"].items()}
+    rows = pl.scan_csv(file, schema=schema, glob=False)
     return rows.with_columns(unquote(pl.col(pl.String)))
 
 

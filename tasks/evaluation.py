@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wayfolk.models.baselines import BASELINES, Timed, run_baselines
+from wayfolk.models.baselines import Timed, run_baselines
 from wayfolk.models.losses import log_losses
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.tasks import metrics
@@ -52,14 +52,12 @@ def evaluate_stack(
     comparison = metrics.compare(measured, len(truth), test.groups, stack.seed)
     later = " in a later period" if split.by == "time" else ""
     notes = _describe_ranking(comparison, truth, scores, f"On {len(truth):,} held-out rows{later}")
-    best = max(comparison[name]["AUC"]["value"] for name in BASELINES)
+    best, name = max((comparison[name]["AUC"]["value"], name) for name in list(models)[1:])
     seconds = {name: model.seconds for name, model in models.items()}
     more = Notes(
         metrics.verdict(comparison, "AUC", list(models)[1:]) if _has_skill(comparison) else "",
         figures=[
-            blocks.figure(
-                "Best baseline", f"{best:.3f}", "default LightGBM or logistic regression"
-            ),
+            blocks.figure("Best baseline", f"{best:.3f}", name),
             blocks.figure("Positives", f"{truth.mean():.1%}", "have the outcome"),
         ],
         sections=[

@@ -104,6 +104,7 @@ def gather_tables(run: Run, sources: Sources, opt_outs: list[StoredFile]) -> Tab
                 parts=tuple(parts[reads.index(file)] for file in used),
                 others=quality.type_other_columns(used, known),
                 is_numbered=used[0].is_numbered,
+                keeps_hashes=used[0].request.schema.others == "measured",
                 rows=assessed[name]["rows_kept"],
                 files=tuple(file.request.path for file in used),
                 source=quality.name_files(used),

@@ -93,6 +93,19 @@ def compare(
     return results
 
 
+def compare_shares(first: np.ndarray, second: np.ndarray) -> dict[str, float]:
+    """The first group's share of true less the second's, with Newcombe's 95% interval."""
+    from scipy.stats import binomtest
+
+    a, b = float(first.mean()), float(second.mean())
+    (a_low, a_high), (b_low, b_high) = (
+        binomtest(int(one.sum()), len(one)).proportion_ci(method="wilson")
+        for one in (first, second)
+    )
+    low, high = a - b - np.hypot(a - a_low, b_high - b), a - b + np.hypot(a_high - a, b - b_low)
+    return {"value": a - b, "low": float(low), "high": float(high)}
+
+
 def find_standing(
     comparison: dict[str, Any], metric: str, baselines: list[str], higher_is_better: bool = True
 ) -> tuple[str, Standing]:

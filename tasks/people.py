@@ -14,15 +14,14 @@ _YES = ["1", "yes", "y", "true", "t", "是", "ja", "oui"]
 _NO = ["0", "no", "n", "false", "f", "否", "nein", "non", "-1"]
 
 
-def age_on(columns: Collection[str], day: date) -> pl.Expr:
+def age_on(columns: Collection[str], day: date | pl.Expr) -> pl.Expr:
     """Age in whole years from `birth_date`, or else `age`; null where neither is known."""
     ages = [pl.col("age")] if "age" in columns else [pl.lit(None, pl.Float64)]
     if "birth_date" in columns:
-        born = pl.col("birth_date").dt
-        is_before_birthday = (
-            born.month().cast(pl.Int32) * 100 + born.day() > day.month * 100 + day.day
-        )
-        ages.insert(0, (day.year - born.year() - is_before_birthday).cast(pl.Float64))
+        born, today = pl.col("birth_date").dt, (pl.lit(day) if isinstance(day, date) else day).dt
+        month_days = [one.month().cast(pl.Int32) * 100 + one.day() for one in (born, today)]
+        is_before_birthday = (month_days[0] > month_days[1]).cast(pl.Int32)
+        ages.insert(0, (today.year() - born.year() - is_before_birthday).cast(pl.Float64))
     return pl.coalesce(ages).alias("age")
 
 

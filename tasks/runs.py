@@ -27,6 +27,7 @@ class Version(Result, Spellings):
 
     record: Annotated[dict[str, Any], Named("version")]
     profiles: dict[str, dict[str, Any]] = {}  # how its main inputs were spread in training
+    needs: list[str] = []  # inputs that scoring reads though it usually would not
 
     @classmethod
     def find(cls, name: str, version: str | None) -> Self:
@@ -70,8 +71,10 @@ class Run(Generic[AnyJob_co]):
     @property
     def trained_on(self) -> TrainedOn | None:
         """When scoring, how training read the inputs."""
-        record = self.version and self.version.record
-        return TrainedOn(record["columns"], rounds_numbers=record["format"] > 1) if record else None
+        if not self.version:
+            return None
+        record = self.version.record
+        return TrainedOn(record["columns"], record["format"] > 1, self.version.needs)
 
     def list_revealed_columns(self, tables: Tables) -> list[str]:
         """The columns of `people` that were not stored, if this run writes real ids."""
@@ -145,8 +148,8 @@ def with_model(run: Run[AnyJob], version: str | None) -> Run[AnyJob]:
 
 def _refuse_other_outcome(run: Run, version: str, trained: Job) -> None:
     """A run that trains means its defaults too. One that scores means only what it names."""
-    wanted = run.job.named_outcome() if run.kind == "score" else run.job.outcome()
-    learnt = trained.outcome()
+    wanted = run.job.named_outcome() if run.kind == "score" else run.job.describe_outcome()
+    learnt = trained.describe_outcome()
     for key in (key for key in wanted if key in learnt):
         ours, its = wanted[key], learnt[key]
         if key == "positive":

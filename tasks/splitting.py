@@ -1,6 +1,7 @@
 """The node that parts labelled rows into training and test, with nobody on both sides."""
 
 from dataclasses import dataclass
+from datetime import date
 from typing import Literal
 
 import numpy as np
@@ -35,6 +36,7 @@ class SplitSettings:
     test_share: float = 0.2
     folds: int = 4
     seed: int = 0
+    by_time: bool = True  # where labels have times
     has_ids: bool = True  # without them, any identical rows may be one person
 
 
@@ -135,7 +137,7 @@ def assign_sides(
         np.linspace(0, 100, round(100 * share), endpoint=False).astype(int),
     )
     times = rows["_time"].drop_nulls().sort()
-    if times.n_unique() < 2:
+    if times.n_unique() < 2 or not settings.by_time:
         return rows.with_columns(_side=np.where(is_drawn, TEST, TRAINING)), "person"
     boundary = max(times[int(len(times) * (1 - share))], times.unique().sort()[1])
     is_late = (rows["_time"] >= boundary).fill_null(False).to_numpy()
@@ -144,6 +146,14 @@ def assign_sides(
         is_held_out |= is_drawn
     sides = np.where(is_late == is_held_out, np.where(is_late, TEST, TRAINING), SPARE)
     return rows.with_columns(_side=sides), "time"
+
+
+def assign_periods(rows: pl.DataFrame, test: date, horizon_days: int) -> pl.DataFrame:
+    """Test from a cut-off on, and train on the rows whose horizon has passed by then."""
+    cutoff = pl.col("_time").dt.date()
+    has_passed = cutoff + pl.duration(days=horizon_days) <= test
+    side = pl.when(cutoff >= test).then(pl.lit(TEST)).when(has_passed).then(pl.lit(TRAINING))
+    return rows.with_columns(_side=side.otherwise(pl.lit(SPARE)))
 
 
 def group_rows(rows: pl.DataFrame, names: list[str], settings: SplitSettings) -> pl.DataFrame:
@@ -196,7 +206,7 @@ def _refuse_one_class(rows: pl.DataFrame, source: str) -> None:
         raise InputError(
             f"{source}: {held if len(rows) else 'no adult has a label'}. A model needs people with "
             "and without the outcome. Check the label column, `positive`, and for dated outcomes "
-            "`cutoff` and `horizon`."
+            "`outcome`, `cutoff` and `horizon`."
         )
 
 

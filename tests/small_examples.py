@@ -10,7 +10,7 @@ from wayfolk.registry import FLOWS
 KEY = "a key for the tests alone, which guards nothing"
 PEOPLE = 300
 SIZES = {
-    "outbound": {"people": PEOPLE},
+    "outbound": {"people": PEOPLE, "days": 42},
     "demographics": {"people": PEOPLE, "days": 3},
     "cotraining": {"people": PEOPLE, "days": 3},
     "next-location": {"people": 40, "days": 7},

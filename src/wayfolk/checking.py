@@ -9,6 +9,7 @@ import polars as pl
 
 from wayfolk.jobs.apps import AppsJob
 from wayfolk.jobs.job import Job
+from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.storage.tables import spell_content
 from wayfolk.tasks.apps import catalogue
 from wayfolk.tasks.desensitize.cells import Rules
@@ -16,6 +17,7 @@ from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import refuse_merged_ids
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest import quality
+from wayfolk.tasks.ingest.job_scores import find_job_scores
 from wayfolk.tasks.ingest.plan import Plan, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.runs import default_day
@@ -54,12 +56,21 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
         yield from (f"  {line}" for line in described)
         quality.refuse_unusable(job, files, assessed)
         everything += files
+    if isinstance(job, OutboundJob):
+        yield from _describe_other_jobs(job)
     refuse_merged_ids(variants)
     yield from quality.check_opt_outs(everything, Exclusions.read(lists).opted_out)
     yield from _describe_unknown_keys(job, keys)
     if samples:
         yield from catalogue.describe_apps(samples, job.allow_sensitive, sources.get("apps"))
     yield "The inputs can be read."
+
+
+def _describe_other_jobs(job: OutboundJob) -> Iterator[str]:
+    for name, table in job.inputs.tables.items():
+        if table.job:
+            days = find_job_scores(f"tables.{name}", table.job)
+            yield f"tables.{name}: the scores of '{table.job}', from {min(days)} to {max(days)}"
 
 
 def _describe_unknown_keys(
@@ -80,7 +91,7 @@ def _describe_input(
     if files[0].is_numbered:
         yield "person_id <- the row's number"
     types = quality.type_other_columns(files, None)
-    for kind in ("number", "text"):
+    for kind in ("number", "text", "date"):
         if names := [name for name in types if types[name] == kind]:
             yield f"other columns, as {kind}: {', '.join(names)}"
     yield from (f"dropped: {header} ({why})" for header, why in assessed["dropped_columns"].items())

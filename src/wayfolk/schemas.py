@@ -50,13 +50,15 @@ class Schema:
     """The columns of one input."""
 
     columns: dict[str, Column]
-    # Columns that are not named: left out, kept as features, or kept with text pseudonymised.
-    others: Literal["ignored", "features", "compared"] = "ignored"
+    # Columns that are not named: left out; kept as features; measured over a log's rows, where
+    # codes and rare text still count; or compared between people, with text pseudonymised.
+    others: Literal["ignored", "features", "measured", "compared"] = "ignored"
     # The file must have every column of at least one of these sets.
     one_of: tuple[tuple[str, ...], ...] = field(default=())
     is_log: bool = False  # `{date}` in its path means every day so far, not one day
     may_number_rows: bool = False  # row numbers stand in for an absent person_id
     may_be_empty: bool = False
+    takes_dates: bool = False  # whether a column that is not named may be of dates
 
     @property
     def people_columns(self) -> list[str]:

@@ -17,6 +17,7 @@ from wayfolk.tasks.desensitize import text
 from wayfolk.tasks.desensitize.cells import ID_KINDS, VALUE, Cells, Rules, read_cells
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import Ids
+from wayfolk.tasks.ingest import times
 from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct
 from wayfolk.tasks.ingest.plan import Plan, Request
 from wayfolk.tasks.ingest.reader import Batch, read_batches
@@ -178,7 +179,12 @@ class RowReader:
             written, self.plan.decimal, position in self.plan.numeric
         )
         stored, note = self._blur(plain, position), pl.lit(None, pl.String)
-        if is_amount.sum() < plain.count() and self.request.schema.others == "compared":
+        if header in self.plan.dates:
+            days = times.parse_times(written, self.plan.dates[header])["wall"].dt.date()
+            stored = days.cast(pl.String)
+        elif position in self.plan.codes:
+            stored = text.hash_text(plain)
+        elif is_amount.sum() < plain.count() and self.request.schema.others == "compared":
             stored = stored.zip_with(is_amount, text.hash_names(plain))
         elif is_amount.sum() < plain.count():
             plain = plain.zip_with(is_amount, text.empty_identifiers(plain))

@@ -15,6 +15,7 @@ from wayfolk.tasks.ingest.plan import Planned
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.results import Notes, Result
 
+LOG_VALUES = 100  # of each column of a log; no more could have features of their own
 VALUES = Spellings.spellings.schema
 
 
@@ -36,7 +37,7 @@ class Sources:
         """The columns that are stored as hashes and may be spelt out."""
         schema = self.of(table)[0][1].request.schema
         named = [name for name, column in schema.columns.items() if column.kind == "category"]
-        further = table.list_others("text") if schema.others == "features" else []
+        further = table.list_others("text") if schema.others != "compared" else []
         return named + further
 
     def select_with_text(self, tables: Tables) -> Tables:
@@ -51,7 +52,11 @@ def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> Sh
     shared, alerts = [VALUES.to_frame()], []
     for table in tables.tables.values():
         counts = count_people(table, sources.list_text_columns(table))
-        values = read_text(table, counts.filter(pl.col("people") >= MIN_GROUP), sources)
+        counts = counts.filter(pl.col("people") >= MIN_GROUP)
+        if table.keeps_hashes:
+            counts = counts.sort("people", "stored", descending=True)
+            counts = counts.filter(pl.int_range(pl.len()).over("column") < LOG_VALUES)
+        values = read_text(table, counts, sources)
         shared.append(values.filter(~holds_identifier(values["text"])).select(VALUES.names()))
         categories = shared[-1].filter(~pl.col("column").is_in(list(table.others)))["text"]
         alerts += warn_of_unjudged(table.source, categories, allowed)

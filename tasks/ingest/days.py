@@ -7,10 +7,11 @@ from statistics import median
 
 from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
-from wayfolk.schemas import ID_LIST, Schema
+from wayfolk.schemas import Schema
 from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.workspace import stepping_aside
+from wayfolk.tasks.ingest.requests import list_schemas
 from wayfolk.tasks.ingest.sources import fill_date, find_day, find_days
 from wayfolk.tasks.node import announce, node
 from wayfolk.tasks.runs import Run
@@ -26,7 +27,7 @@ def list_dated(run: Run) -> dict[str, tuple[Path, Schema]]:
     """The inputs whose days are checked: in scoring and on a schedule, those with `{date}`."""
     if run.kind != "score" and not run.due:
         return {}
-    schemas = {"opt_out": ID_LIST} | run.job.schemas(scoring=run.kind == "score")
+    schemas = list_schemas(run.job, run.trained_on)
     return {
         name: (source.path, schemas[name])
         for name, source in run.job.inputs.given().items()

@@ -1,6 +1,7 @@
 """Telling which of a table's other columns could identify a person."""
 
 import re
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -12,6 +13,11 @@ URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\
 # A cell that holds one of these is emptied, whatever its column.
 IDENTIFIER = rf"{EMAIL}|(\d[ ()-]{{0,2}}){{9,}}|\d{{7}}|://"
 DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE_OR_TIME = (
+    r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}年\d\d?月\d\d?日"
+    rf"|\d\d?[- ]{_MONTH}[- ](\d\d|\d{{4}})|{_MONTH} \d\d?,? \d{{4}})([ T]\d.*)?$"
+)
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 PHONE_DIGITS = 7  # the fewest that a phone number has
 LONG_NUMBER = rf"^[-+]?\d{{{PHONE_DIGITS},}}$"
@@ -54,6 +60,12 @@ _ID_WORD = (
     r"(.* )?(id|uid|uuid|guid|key|no|nr|number|code|index|ref)"
     r"|.*(user|customer|person)id|.*(编号|号码)"
 )
+_CODE_WORD = (
+    r"(.* )?(id|uid|uuid|guid|key|no|nr|number|code|ref|sku|upc|ean"
+    r"|order|session|invoice|basket|transaction|receipt|ticket)|.*(编号|单号)"
+)
+_BIRTH = r"birth|\b(dob|d o b|born|bday)\b|geburt|naissance|nacimiento|出生|生日"
+_WHO = "user|customer|person|subscriber|account|member|client"
 _PERSON_WORD = r"(.* )?(name|customer|client|contact|subscriber|passenger|holder|owner|guest|user)"
 
 
@@ -69,8 +81,7 @@ def find_danger(
 
     `counts` are the people with each distinct value, and `ids` the table's own ids of people.
     """
-    name = pl.lit(header)
-    words, sensitive = pl.select(a=split_words(name), b=is_sensitive(name, allowed)).row(0)
+    words, sensitive = _read_header(header, *allowed)
     if sensitive:
         return SENSITIVE
     is_flag = len(values) <= 3 and counts.sum() >= 20 and not (values.str.len_chars() > 20).any()
@@ -85,9 +96,46 @@ def find_danger(
     return _find_unique(words, values, int(counts.sum())) if len(values) else None
 
 
+def names_a_code(header: str) -> bool:
+    """Whether a log's column is named like an order's or a product's number, and no person's."""
+    words, _ = _read_header(header)
+    is_personal = re.search(rf"{_WHO}|peer|party|call|contact|card|device", words)
+    is_dangerous = any(re.fullmatch(pattern, words) for pattern in _HEADERS.values())
+    return bool(re.fullmatch(_CODE_WORD, words) and not is_personal and not is_dangerous)
+
+
+def may_be_code(danger: str | None, values: pl.Series, ids: pl.Series) -> bool:
+    """Whether values that look like ids are of things, so that a hash of them may be counted."""
+    return danger in (IDS, ID_LIKE) and not _refers_to_people(values, ids)
+
+
+def holds_dates(header: str, values: pl.Series) -> bool:
+    """Whether a column is of dates, other than those of birth. Version 1.2.10 is no date."""
+    return not _is_named(header, f"{_BIRTH}|version|firmware|版本") and _look_like_dates(values)
+
+
+def holds_births(header: str, values: pl.Series) -> bool:
+    return _is_named(header, _BIRTH) and _look_like_dates(values)
+
+
+def _is_named(header: str, pattern: str) -> bool:
+    return bool(re.search(pattern, _read_header(header)[0]))
+
+
+def _look_like_dates(values: pl.Series) -> bool:
+    return values.str.contains(_DATE_OR_TIME).sum() > 0.9 * len(values)
+
+
 def may_be_person_id(header: str, danger: str) -> bool:
     """Whether a dropped column could be the table's own id."""
     return danger in (PHONES, IDS, ID_LIKE) or (danger == NEARLY_UNIQUE and "id" in header.lower())
+
+
+@lru_cache(4096)
+def _read_header(header: str, *allowed: str) -> tuple[str, bool]:
+    """Its words, and whether they are sensitive. A log's daily files all ask the same."""
+    name = pl.lit(header)
+    return pl.select(a=split_words(name), b=is_sensitive(name, list(allowed))).row(0)
 
 
 def _refers_to_people(values: pl.Series, ids: pl.Series) -> bool:
@@ -113,7 +161,7 @@ def _find_unique(words: str, values: pl.Series, rows: int) -> str | None:
     is_whole = len(digits) == len(values)
     is_varied = len(values) > rows / 2
     if re.fullmatch(_ID_WORD, words) and (is_whole or not is_number):
-        names_a_person = re.search("user|customer|person|subscriber|account|member|client", words)
+        names_a_person = re.search(_WHO, words)
         if is_varied or (names_a_person and len(values) > 50):
             return ID_LIKE
     if is_whole and len(values) == rows > 20:

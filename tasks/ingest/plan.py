@@ -12,6 +12,7 @@ from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import Schema
 from wayfolk.storage.masking import column_key, mask_ids
+from wayfolk.storage.tables import ColumnType
 from wayfolk.tasks.ingest import identifying, times
 from wayfolk.tasks.ingest.distinct import (
     Distinct,
@@ -35,7 +36,7 @@ class Request:
     source: Input
     schema: Schema
     allow_sensitive: list[str] = field(default_factory=list)
-    trained_on: list[str] | None = None  # when scoring: the other columns that the model knows
+    trained_on: dict[str, ColumnType] | None = None  # when scoring: the model's other columns
     rounds_numbers: bool = True  # a model of format 1 was trained on all their digits
     masked_name: str | None = None  # where files are named after their people
 
@@ -67,6 +68,8 @@ class Plan:
     others: dict[str, int] = field(default_factory=dict)
     dropped: dict[str, str] = field(default_factory=dict)  # header: why
     time_formats: dict[str, str] = field(default_factory=dict)
+    dates: dict[str, str] = field(default_factory=dict)  # other columns of dates, with their format
+    codes: list[int] = field(default_factory=list)  # other columns whose numbers are no amounts
     decimal: str = "."
     keeps_na: list[int] = field(default_factory=list)
     numeric: list[int] = field(default_factory=list)  # other columns where long numbers are amounts
@@ -97,7 +100,7 @@ def plan_file(request: Request) -> Plan:
 
 def _plan_file(request: Request) -> Plan:
     path, source, schema = request.path, request.source, request.schema
-    layout = find_layout(path, source, schema, request.trained_on or [])
+    layout = find_layout(path, source, schema, list(request.trained_on or ()))
     if not layout.width:
         return Plan(layout)
     plan = Plan(layout, match_columns(path, request.name, layout, source, schema))
@@ -112,7 +115,7 @@ def _plan_file(request: Request) -> Plan:
         keeps_na=[k for k in texts if holds_country_codes(layout.name_column(k), texts[k])],
         decimal=source.decimal or _find_decimal_mark(request, plan, texts),
         time_formats={
-            ours: _find_time_format(request, plan, ours, sample)
+            ours: _find_time_format(request, plan, ours, plan.columns[ours], sample)
             for ours in plan.columns
             if schema.columns[ours].kind in ("time", "date")
         },
@@ -160,19 +163,21 @@ def _find_decimal_mark(request: Request, plan: Plan, texts: dict[int, pl.Series]
     return find_decimal_mark(request.path, columns, plan.layout.separator)
 
 
-def _find_time_format(request: Request, plan: Plan, ours: str, sample: Batch) -> str:
-    positions = plan.columns[ours]
-
+def _find_time_format(
+    request: Request, plan: Plan, name: str, positions: list[int], sample: Batch
+) -> str:
     def spellings(batch: Batch) -> pl.Series:
         parts = find_distinct([batch.columns[k] for k in positions]).values
         return times.join_day_and_clock([blank_missing(part) for part in parts]).drop_nulls()
 
     values = spellings(sample)
     values = values.gather_every(len(values) // SAMPLE_VALUES + 1)
-    stated = request.source.time_format
-    if stated and (request.schema.columns[ours].kind == "time" or _reads(values, stated)):
+    stated, column = request.source.time_format, request.schema.columns.get(name)
+    if stated and ((column and column.kind == "time") or _reads(values, stated)):
         return stated
     formats = times.fitting_formats(values)
+    if plan.time_formats.get("time") in formats:  # a further column is spelt as the file's times
+        return plan.time_formats["time"]
     if len(formats) > 1:  # only a day past the 12th settles it, and that may come late
         days = [
             spellings(batch).str.replace(r"[ T]\d\d?:.*", "").unique()
@@ -187,7 +192,7 @@ def _find_time_format(request: Request, plan: Plan, ours: str, sample: Batch) ->
         else ("are numbers in no evident unit", '"epoch_s", "epoch_ms", "excel" or a pattern')
     )
     raise InputError(
-        f"{request.path.name}: the values of '{ours}' {problem}.\n"
+        f"{request.path.name}: the values of '{name}' {problem}.\n"
         f"Say which in the job file:  [inputs.{request.name}]  time_format = {choices}"
     )
 
@@ -202,19 +207,32 @@ def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
     """What a column holds is judged in training. When scoring, that verdict stands."""
     if not plan.others:
         return plan
-    known = {column_key(header) for header in request.trained_on or ()}
+    known = {column_key(header): kind for header, kind in (request.trained_on or {}).items()}
+    is_measured = request.schema.others == "measured"
     whose = next((plan.columns[o] for o in request.schema.people_columns if o in plan.columns), [])
     people = find_distinct([sample.columns[k] for k in whose]) if whose else None
     ids = people.values[0] if people else pl.Series([], dtype=pl.String)
-    others, dropped, numeric, needed = {}, {}, [], []
+    others, dropped, dates, numeric, needed, codes = {}, {}, {}, [], [], []
     for header, position in plan.others.items():
         distinct = find_distinct([sample.columns[position]])
         values = plain_numbers(blank_missing(distinct.values[0]), plan.decimal)
         counts = _count_people(distinct, people)[values.is_not_null().to_numpy()]
         values = values.drop_nulls()
         danger = identifying.find_danger(header, values, counts, ids, request.allow_sensitive)
+        if request.schema.takes_dates and identifying.holds_births(header, values):
+            danger = danger or identifying.DATES
         is_varied = danger in (identifying.NEARLY_UNIQUE, identifying.DATES)
-        if is_varied and request.schema.others == "compared":
+        is_code = is_measured and identifying.names_a_code(header)
+        if column_key(header) in known:
+            is_date = known[column_key(header)] == "date" and len(values) > 0
+        else:
+            is_date = request.schema.takes_dates and identifying.holds_dates(header, values)
+        if (
+            (is_varied and request.schema.others == "compared")
+            or (is_measured and danger == identifying.NEARLY_UNIQUE)
+            or (is_date and danger != identifying.SENSITIVE)
+            or (is_code and identifying.may_be_code(danger, values, ids))
+        ):
             danger = None
         if column_key(header) in known:
             needed += [position] if danger and not is_varied else []
@@ -223,9 +241,13 @@ def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
             continue
         others[header] = position
         is_number = values.cast(pl.Float64, strict=False).is_not_null().to_numpy()
-        if counts[is_number].sum() > counts.sum() / 4:
+        if is_date:
+            dates[header] = _find_time_format(request, plan, header, [position], sample)
+        elif is_code:
+            codes.append(position)
+        elif counts[is_number].sum() > counts.sum() / 4:
             numeric.append(position)
-    plan = replace(plan, others=others, dropped=dropped, numeric=numeric)
+    plan = replace(plan, others=others, dropped=dropped, numeric=numeric, dates=dates, codes=codes)
     return (
         plan if request.rounds_numbers else replace(plan, identifying=needed, rounds_numbers=False)
     )

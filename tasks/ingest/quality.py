@@ -138,7 +138,11 @@ def check_opt_outs(files: list[FileRead], listed: pl.DataFrame) -> list[str]:
                 f"spelt alike in [inputs.opt_out] and [inputs.{name}]. If they are phone numbers, "
                 'name the home country at the top of the job file, such as  region = "GB"'
             )
-    if listed.is_empty() or any(file.tally.listed_found for file in files):
+    if lists and listed.is_empty():
+        return [
+            f"The opt-out list {name_files(lists)} is empty. Check that its export did not fail."
+        ]
+    if not lists or any(file.tally.listed_found for file in files):
         return []
     return [
         f"The opt-out list {name_files(lists)} matches nobody in the inputs, though it has "
@@ -174,7 +178,7 @@ def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
 def type_other_columns(
     files: list[FileRead], trained_on: dict[str, ColumnType] | None
 ) -> dict[str, ColumnType]:
-    """Whether each other column holds numbers or text. When scoring, training's types stand."""
+    """Whether each other column holds numbers, text or dates. Scoring keeps training's types."""
     dropped = {column_key(header) for file in files for header in file.plan.dropped}
     headers = {column_key(h): h for file in reversed(files) for h in file.plan.others}
     counts = {
@@ -182,7 +186,11 @@ def type_other_columns(
         for fold in sorted(headers.keys() - dropped)
     }
     if trained_on is None:
-        return {headers[fold]: "number" if _is_number(c) else "text" for fold, c in counts.items()}
+        dates = {column_key(header) for file in files for header in file.plan.dates}
+        return {
+            headers[fold]: "date" if fold in dates else "number" if _is_number(held) else "text"
+            for fold, held in counts.items()
+        }
     for file in files:
         _refuse_other_columns(file, trained_on, counts)
     return trained_on

@@ -8,7 +8,7 @@ from datetime import date
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.settings import suggest
-from wayfolk.schemas import ID_LIST
+from wayfolk.schemas import ID_LIST, Schema
 from wayfolk.storage.masking import DATE_IN_NAME, mask
 from wayfolk.storage.tables import ColumnType
 from wayfolk.tasks.ingest.distinct import find_distinct
@@ -26,12 +26,20 @@ class TrainedOn:
 
     columns: dict[str, dict[str, ColumnType]]  # each input's further columns
     rounds_numbers: bool
+    needs: list[str]
+
+
+def list_schemas(job: Job, trained_on: TrainedOn | None) -> dict[str, Schema]:
+    """The inputs that a run reads. `trained_on` is given when scoring, which may read fewer."""
+    schemas = job.schemas(scoring=False)
+    if trained_on:
+        schemas = job.schemas(scoring=True) | {name: schemas[name] for name in trained_on.needs}
+    return {"opt_out": ID_LIST} | schemas
 
 
 def list_requests(job: Job, day: date, trained_on: TrainedOn | None = None) -> list[Request]:
-    """A request for each file. `trained_on` is given when scoring, which may read fewer inputs."""
-    schemas = {"opt_out": ID_LIST} | job.schemas(scoring=trained_on is not None)
-    for_training = {"opt_out": ID_LIST} | job.schemas(scoring=False)
+    """A request for each file."""
+    schemas, for_training = list_schemas(job, trained_on), list_schemas(job, None)
     requests = []
     for name, source in job.inputs.given().items():
         if name not in schemas:
@@ -42,7 +50,7 @@ def list_requests(job: Job, day: date, trained_on: TrainedOn | None = None) -> l
                 f"[inputs.{name}] columns: '{unknown}' is not one of our columns; write "
                 f'ours = "yours". {suggest(unknown, ours)}'
             )
-        known = None if trained_on is None else list(trained_on.columns.get(name, {}))
+        known = None if trained_on is None else trained_on.columns.get(name, {})
         rounds_numbers = trained_on is None or trained_on.rounds_numbers
         files = find_sources(name, source, day, schemas[name].is_log, job.retention_days)
         requests += _mask_personal_names(

@@ -1,19 +1,24 @@
 """A first look at the inputs: whether they are about the same people, and which days they cover."""
 
+import math
+from collections.abc import Sequence
 from datetime import date, timedelta
 
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.jobs.outbound import RECORDS
+from wayfolk.jobs.outbound import RECORDS, is_log
 from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.features.calls import INCOMING, OUTGOING
 from wayfolk.tasks.node import cached_task
+from wayfolk.tasks.outbound.labels import Question, read_outcomes
 
-ABOUT_PEOPLE = ("people", "labels", *RECORDS)
+MAX_LACKING = 0.02  # of the largest input's people
 MIN_SHARED = 0.02  # of the smaller input's people
 STRAY_SHARE = 0.02  # a day with less of a usual day's records is a wrong clock, not a day of data
+FEW_NEWCOMERS = 0.02  # of `people`: too few to sway a model
+SILENT_GAPS = 3
 EARLY_END = 3 * 3600  # a day whose records end this many seconds before the usual time is partial
 
 
@@ -22,53 +27,138 @@ class Coverage(Artifact):
 
     people: pl.LazyFrame  # by `input`: its `people`, and those `shared` with the first input
     days: pl.LazyFrame  # by `input` and `day`: the `rows`, and the `last` time
-    categories: pl.LazyFrame | None = (
-        None  # of events: how many people first had each on each `day`
-    )
     odd_directions: int  # of calls
+    doubled: dict[str, int]  # by undated table: the people who have two rows
+    arrivals: pl.LazyFrame | None = None  # of an undated `people`, by the `day` of a first record
+    lacking: dict[str, int]  # by undated table: the people of the logs who are not in it
+    outcomes: int = 0  # the people who have one
+    first_repeat: date | None = None  # the first day on which someone has a second
+
+
+def list_about_people(tables: Tables) -> list[str]:
+    """The first is the one that the others must share people with."""
+    logs, further = (
+        [name for name in tables.tables if name.startswith(group)] for group in ("logs.", "tables.")
+    )
+    return [name for name in ("people", *RECORDS, *logs, *further, "labels") if name in tables]
+
+
+def list_logs(tables: Tables) -> list[str]:
+    return list(filter(is_log, list_about_people(tables)))
 
 
 @cached_task(version=1)
-def measure_coverage(shard: Tables) -> Coverage:
+def measure_coverage(shard: Tables, question: Question | None) -> Coverage:
     """Count each input's people, those shared with the first input, and each day's records."""
-    names = [name for name in ABOUT_PEOPLE if name in shard]
+    names = list_about_people(shard)
     ids = {name: shard[name].scan().select("person_id").unique().collect() for name in names}
     shared = {name: len(ids[name].join(ids[names[0]], on="person_id")) for name in names}
-    day, categories, odd = pl.col("time").dt.date(), None, 0
+    day, odd = pl.col("time").dt.date(), 0
     days = [
         shard[name]
         .scan()
+        .drop_nulls("time")
         .group_by(day=day)
         .agg(input=pl.lit(name), rows=pl.len(), last=pl.max("time").dt.time())
         for name in names
-        if name != "people" and "time" in shard[name].columns
+        if "time" in shard[name].columns
     ]
-    if "events" in shard:
-        firsts = shard["events"].scan().group_by("category", "person_id").agg(day=day.min())
-        categories = firsts.group_by("category", "day").len()
     if "calls" in shard and "direction" in shard["calls"].columns:
         counts = shard["calls"].scan().group_by("direction").len().collect()
         odd = int(counts.filter(~pl.col("direction").is_in(INCOMING + OUTGOING))["len"].sum())
     people = [{"input": name, "people": len(ids[name]), "shared": shared[name]} for name in names]
+    doubled = {
+        name: shard[name]
+        .read()
+        .unique()
+        .filter(pl.col("person_id").is_duplicated())["person_id"]
+        .n_unique()
+        for name in names
+        if (name.startswith("tables.") or (name == "people" and question))
+        and "time" not in shard[name].columns
+    }
+    logged = pl.concat([ids[name] for name in list_logs(shard)] or [ids[names[0]].clear()]).unique()
+    lacking = {name: len(logged.join(ids[name], "person_id", "anti")) for name in doubled}
+    outcomes, first_repeat = 0, None
+    if question and question.kind != "given" and question.source in shard:
+        dates = read_outcomes(shard, question).select("person_id", day=day).unique()
+        later = dates.filter(pl.col("day") > pl.min("day").over("person_id"))
+        outcomes, first_repeat = dates["person_id"].n_unique(), later.select(pl.min("day")).item()
     return Coverage(
+        doubled=doubled,
+        lacking=lacking,
+        arrivals=_count_arrivals(shard) if question else None,
+        outcomes=outcomes,
+        first_repeat=first_repeat,
         people=pl.LazyFrame(people),
         days=pl.concat(days) if days else pl.LazyFrame(schema={"input": pl.String}),
-        categories=categories,
         odd_directions=odd,
     )
 
 
-def refuse_strangers(coverage: list[Coverage], tables: Tables) -> None:
-    """Stop when an input shares almost no people with the first."""
-    counts = (
-        pl.concat(one.people for one in coverage)
-        .collect()
-        .group_by("input", maintain_order=True)
-        .sum()
+def _count_arrivals(shard: Tables) -> pl.LazyFrame | None:
+    dated = [name for name in list_about_people(shard) if "time" in shard[name].columns]
+    if "people" not in shard or "people" in dated or not dated:
+        return None
+    day = pl.col("time").dt.date()
+    records = pl.concat(shard[name].scan().select("person_id", day=day) for name in dated)
+    firsts = records.group_by("person_id").agg(pl.min("day"))
+    listed = shard["people"].scan().select("person_id").unique()
+    return listed.join(firsts, "person_id", "left").group_by("day").agg(people=pl.len())
+
+
+def count_newcomers(coverage: list[Coverage], since: date) -> int:
+    """Those of an undated `people` whose first record is from this day on, if they give it away.
+
+    An export of everyone who ever bought tells that whoever has no record yet is about to buy.
+    One of all subscribers does not, as most of those without a record never get one.
+    """
+    parts = [one.arrivals for one in coverage if one.arrivals is not None]
+    if not parts:
+        return 0
+    day, people = pl.col("day"), pl.col("people")
+    counts = pl.concat(parts).select(
+        late=people.filter(day >= since).sum(),
+        never=people.filter(day.is_null()).sum(),
+        all=people.sum(),
     )
+    late, never, everyone = counts.collect().row(0)
+    return late if late > max(never, FEW_NEWCOMERS * everyone) else 0
+
+
+def count_people(coverage: list[Coverage]) -> pl.DataFrame:
+    """By `input`: its `people`, and those `shared` with the first."""
+    counts = pl.concat(one.people for one in coverage).collect()
+    return counts.group_by("input", maintain_order=True).sum()
+
+
+def list_partial(coverage: list[Coverage], tables: Tables) -> list[str]:
+    """The undated tables that lack more than a few of the people of some log."""
+    return [
+        name
+        for name in list_about_people(tables)
+        if sum(one.lacking.get(name, 0) for one in coverage)
+        > MAX_LACKING * count_people(coverage).select(pl.max("people")).item()
+    ]
+
+
+def refuse_doubled(coverage: list[Coverage], tables: Tables, names: list[str]) -> None:
+    """Stop where nothing says which of a person's rows holds."""
+    for name in names:
+        if people := sum(one.doubled.get(name, 0) for one in coverage):
+            raise InputError(
+                f"{tables[name].source}: {people:,} of its people have two different rows, and "
+                f"none has a date. Map `columns.time` under [inputs.{name}], keep one row for "
+                "each person, or give it under `inputs.logs`."
+            )
+
+
+def refuse_strangers(coverage: list[Coverage], tables: Tables, exempt: Sequence[str] = ()) -> None:
+    """Stop when an input shares almost no people with the first."""
+    counts = count_people(coverage)
     first, known, _ = counts.row(0)
     for name, people, shared in counts.rows()[1:]:
-        if shared < MIN_SHARED * min(known, people):
+        if name not in exempt and shared < MIN_SHARED * min(known, people):
             raise InputError(
                 f"{tables[name].source} and {tables[first].source} share almost no ids: "
                 f"{shared:,} of their {people:,} and {known:,} people. Often one has IMSIs and "
@@ -96,3 +186,13 @@ def find_last_complete_day(days: pl.DataFrame) -> date:
         len(days) > 2 and ends[-1] < ends.head(-1).to_numpy().min(initial=86_400) - EARLY_END
     )
     return days["day"][-1] - timedelta(int(is_partial))
+
+
+def find_usual_gap(days: pl.DataFrame) -> float:
+    """The days from one day with records to the next, which nine gaps in ten do not exceed."""
+    return days["day"].diff().dt.total_days().quantile(0.9) or math.inf
+
+
+def has_stopped(days: pl.DataFrame, on: date) -> bool:
+    """Whether an input has been silent for much longer than it usually is."""
+    return (on - days["day"][-1]).days > SILENT_GAPS * find_usual_gap(days)

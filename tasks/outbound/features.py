@@ -1,40 +1,33 @@
 """The node that gives each person of a shard a row of features, for training and scoring alike.
 
 Beside the features a row has `person_id` and:
-_label        as the file spells it, or "true" and "false" for trips
-_time         the row's own time, or the cut-off of its trips
+_label        as the file spells it, or "true" and "false" for dated outcomes
+_time         the row's own time, or the cut-off of its label
 _is_scored    whether this is the person's row for the scores
+_note         why it gets no score, if so
 _is_minor, _is_candidate, _has_age, _fingerprint (of the features)
 """
 
-from datetime import date, timedelta
+from datetime import date
 
 import numpy as np
 import polars as pl
 
-from wayfolk.errors import InputError
-from wayfolk.frames import fingerprint_rows
-from wayfolk.jobs.outbound import RECORDS
+from wayfolk.frames import fingerprint_rows, with_absent
+from wayfolk.schemas import fold_header
 from wayfolk.sensitive import ADULT_AGE
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.features.measures import Window, measure_features
 from wayfolk.tasks.features.stays.locating import Places
 from wayfolk.tasks.features.stays.signalling import Stays
 from wayfolk.tasks.node import cached_task
-from wayfolk.tasks.outbound.coverage import ABOUT_PEOPLE
-from wayfolk.tasks.outbound.labels import label_trips
+from wayfolk.tasks.outbound.coverage import list_about_people
+from wayfolk.tasks.outbound.history import build_history
+from wayfolk.tasks.outbound.periods import DAY
 from wayfolk.tasks.outbound.planning import Plan, Planned
-from wayfolk.tasks.outbound.records import (
-    LISTED,
-    scan_window,
-    sort_records,
-    sort_sightings,
-    sort_stays,
-)
-from wayfolk.tasks.people import age_on
+from wayfolk.tasks.outbound.population import list_at_cutoff, list_over_time
+from wayfolk.tasks.outbound.records import LISTED, sort_records, sort_sightings, sort_stays
 from wayfolk.tasks.splitting import Features
-
-_NO_TIME = pl.lit(None, pl.Datetime("ms"))
 
 
 @cached_task(version=1)
@@ -43,88 +36,58 @@ def describe_people(
     planned: Planned,
     places: Places | None,
     stays: dict[str, list[Stays]],
-    horizon: timedelta,
     day: date | None,
 ) -> Features:
     """The shard's rows at each cut-off. Ages are taken on `day` where there is no cut-off.
 
     `stays` are by the eve of each cut-off, as an ISO date.
     """
-    plan, frames = planned.plan, []
-    for cutoff in dict.fromkeys([*plan.periods.labelled, plan.periods.scored]):
-        rows = _list_people(shard, plan, cutoff, day)
-        if plan.features and cutoff:
-            window, known = Window(cutoff, plan.periods.days), stays.get(str(cutoff - timedelta(1)))
-            rows = _add_records(rows, shard, planned, places, known or [], window)
-        if cutoff and cutoff in plan.periods.labelled:
-            trips = shard.get("labels")
-            labels = label_trips(rows["person_id"], trips, cutoff, horizon) if trips else None
-            rows = rows.with_columns(
-                _label=pl.lit(labels, pl.String), _time=pl.lit(cutoff).cast(pl.Datetime("ms"))
-            )
-        elif plan.has_trips:
-            rows = rows.with_columns(_label=pl.lit(None, pl.String), _time=_NO_TIME)
-        frames.append(rows.with_columns(_is_scored=pl.lit(cutoff == plan.periods.scored)))
-    rows = pl.concat(frames)
-    rows = rows.with_columns(fingerprint_rows(rows.select(plan.names or "person_id")))
-    return Features(rows=_mark_latest(rows).lazy())
+    plan, periods = planned.plan, planned.plan.periods
+    if plan.question and plan.is_over_time:
+        rows = list_over_time(shard, plan, plan.question)
+    else:
+        cutoffs = dict.fromkeys([*periods.labelled, periods.scored])
+        listed = [list_at_cutoff(shard, plan, cutoff, day) for cutoff in cutoffs]
+        rows = pl.concat(listed, how="diagonal")
+    rows = rows.with_columns(_is_candidate=pl.lit(False))
+    if plan.features:
+        parts = []
+        for cutoff in periods.cutoffs:
+            known, window = stays.get(str(cutoff - DAY), []), Window(cutoff, periods.days)
+            then = rows.filter(_cutoff=cutoff)
+            parts.append(_add_records(then, shard, planned, places, known, window))
+        rows = pl.concat(parts)
+    # A ready table's row may have a time of its own, past which no other table may tell.
+    until = pl.min_horizontal("_cutoff", pl.col("_time").dt.date())
+    queries = rows.select("person_id", cutoff=until.fill_null(pl.lit(day and day + DAY, pl.Date)))
+    rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
+    age = _find_age(plan)
+    rows = with_absent(rows, _age=pl.Float64).with_columns(
+        fingerprint_rows(rows.select(plan.names or "person_id")),
+        _is_scored=pl.col("_cutoff").eq_missing(periods.scored),
+        _is_minor=(age < ADULT_AGE).fill_null(False),
+        _has_age=age.is_not_null(),
+    )
+    return Features(rows=_mark_latest(rows.drop("_age", "_cutoff")).lazy())
 
 
 def day_for_ages(tables: Tables, day: date) -> date | None:
-    """The run's day if ages depend on it. Otherwise none, so that stored features outlive it."""
-    return day if "people" in tables and "birth_date" in tables["people"].columns else None
+    """The run's day if features may depend on it. Otherwise none, so that they outlive it."""
+    has_dates = any(
+        "birth_date" in table.columns or table.list_others("date") or name.startswith("tables.")
+        for name, table in tables.tables.items()
+    )
+    return day if has_dates else None
 
 
-def _list_people(shard: Tables, plan: Plan, cutoff: date | None, day: date | None) -> pl.DataFrame:
-    """Who has a row at this cut-off, with their columns of `people` as they stood then."""
-    if "people" in shard:
-        rows = _read_people(shard, plan, cutoff, day)
-    else:
-        assert cutoff is not None
-        window = Window(cutoff, plan.periods.days)
-        seen = [
-            scan_window(shard, name, window).select("person_id").unique()
-            for name in RECORDS
-            if name in shard
-        ]
-        rows = pl.concat(seen).unique().with_columns(_time=_NO_TIME).collect()
-    if "labels" in shard and not plan.has_trips:
-        labels = shard["labels"].scan().select("person_id", _label="label").unique().collect()
-        rows = rows.drop("_label", strict=False).join(
-            labels, on="person_id", how="full" if plan.features else "left", coalesce=True
-        )
-    age = pl.col("_age") if "_age" in rows else pl.lit(None, pl.Float64)
-    return rows.with_columns(
-        _label=pl.col("_label") if "_label" in rows else pl.lit(None, pl.String),
-        _is_minor=(age < ADULT_AGE).fill_null(False),
-        _has_age=age.is_not_null(),
-        _is_candidate=pl.lit(False),
-    ).drop("_age", strict=False)
-
-
-def _read_people(shard: Tables, plan: Plan, cutoff: date | None, day: date | None) -> pl.DataFrame:
-    people = shard["people"]
-    held, rows = people.columns, people.scan()
-    age = age_on(held, cutoff - timedelta(1) if cutoff else day or date.max)
-    time = pl.col("time").dt.replace_time_zone(None) if "time" in held else _NO_TIME
-    label = {"_label": pl.col("label")} if "label" in held else {}
-    columns = [age if name == "age" else pl.col(name) for name in plan.columns]
-    rows = rows.select("person_id", *columns, _age=age, _time=time, **label)
-    if "time" in held and cutoff:
-        is_known = pl.col("_time").dt.date() < cutoff
-        if (
-            people.shard[0] == 0
-            and not rows.select(is_known.any() | (pl.len() == 0)).collect().item()
-        ):
-            raise InputError(
-                f"{people.source}: no row has a `time` before {cutoff}. Add an earlier export, "
-                "or choose a later date."
-            )
-        rows = rows.filter(is_known | (pl.col("_time").is_null() & (not plan.has_trips)))
-    if "time" in held and (plan.has_trips or plan.features):
-        latest = pl.col("_time").eq_missing(pl.col("_time").max().over("person_id"))
-        rows = rows.filter(latest).with_columns(_time=_NO_TIME)
-    return rows.collect()
+def _find_age(plan: Plan) -> pl.Expr:
+    """The age that `people` gives, or else a further table."""
+    ages = [
+        pl.col(feature.name).cast(pl.Float64, strict=False)
+        for feature in plan.history.features
+        if feature.measure == "value" and fold_header(feature.column or "") == "age"
+    ]
+    return pl.coalesce("_age", *ages)
 
 
 def _add_records(
@@ -138,7 +101,7 @@ def _add_records(
     people, key_cells = rows["person_id"].unique(), planned.key_cells
     topics = sort_records(shard, people, planned, window)
     if places:
-        whose = next(shard[name].shard for name in ABOUT_PEOPLE if name in shard)
+        whose = next(shard[name].shard for name in list_about_people(shard))
         topics |= sort_stays(stays, places, whose, people, key_cells)
     elif "key_cells" in shard:
         topics |= sort_sightings(shard, people, key_cells, window)

@@ -28,7 +28,7 @@ def sort_records(shard: Tables, people: pl.Series, lists: Planned, window: Windo
     if "calls" in shard:
         numbers = lists.service_numbers
         topics |= sort_calls(scan("calls"), scan("calls", "peer"), people, numbers)
-    if "events" in shard:
+    if any(feature.subject == "events" for feature in lists.plan.features):
         log = number_people(with_absent(scan("events"), value=pl.Float64), people)
         events = log.select("person", "time", "day", "category", "value")
         topics["events_all"] = tidy_categories(events.collect().unique())

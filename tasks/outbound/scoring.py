@@ -39,14 +39,18 @@ def score_people(shard: Features, model: OutboundModel) -> Scored:
     note = (
         pl.when("_is_minor")
         .then(pl.lit(UNDER_AGE))
+        .when(pl.col("_note").is_not_null())
+        .then("_note")
         .when(is_passed_over)
         .then(pl.lit(NOT_A_CANDIDATE))
     )
     rows = shard.rows.filter("_is_scored").with_columns(_note=note).collect()
     modelled = rows.filter(pl.col("_note").is_null())
-    # With dated outcomes, today's row is about another horizon, which nothing has seen.
-    scores = modelled.with_columns(_score=model.predict(modelled, recalls=not model.plan.has_trips))
-    others = rows.drop_nulls("_note").with_columns(_score=pl.when(~pl.col("_is_minor")).then(0.0))
+    # With dated outcomes, today's row is about another horizon, unless they run ahead of the logs.
+    plan = model.plan
+    is_learnt = plan.is_over_time and plan.periods.scored in plan.periods.labelled
+    scores = modelled.with_columns(_score=model.predict(modelled, is_learnt or not plan.question))
+    others = rows.drop_nulls("_note").with_columns(_score=pl.when(_note=NOT_A_CANDIDATE).then(0.0))
     kept = ["person_id", "_fingerprint", "_has_age"]
     both = pl.concat([scores, others]).lazy()
     return Scored(rows=both.select(*kept, score=pl.col("_score").round(9), note="_note"))
@@ -82,7 +86,8 @@ def list_campaign(
     counts = {
         "people": len(scores),
         "predicted": int(scores["predicted"].sum()),
-        "under_age": scores["score"].null_count(),
+        "under_age": int((scores["note"] == UNDER_AGE).sum()),
+        "scored": scores["score"].count(),
     }
     judged = scores.lazy().select("person_id", "score", "predicted", everyone["_fingerprint"])
     if output.top:
@@ -102,7 +107,13 @@ def list_campaign(
         judged = judged.join(scores.lazy().select("person_id", "control"), "person_id", "left")
     scores = _carry_columns(scores, people, output.keep, revealed)
     counts["written"] = len(scores)
-    findings = _list_findings(counts, int((~everyone["_has_age"]).sum()), "age" in plan.columns)
+    has_ages = "age" in plan.columns or everyone["_has_age"].any()
+    findings = _list_findings(counts, int((~everyone["_has_age"]).sum()), has_ages)
+    unscored = everyone.filter(pl.col("score").is_null(), pl.col("note") != UNDER_AGE)
+    findings += [
+        f"{count:,} people have no score, with the note: {note}."
+        for note, count in unscored.group_by("note").len().sort("note").rows()
+    ]
     return Campaign(
         rows=scores.lazy(),
         everyone=judged,
@@ -116,7 +127,7 @@ def list_campaign(
 def summarise_scores(campaign: Campaign) -> Result:
     """The top of a scoring run's report."""
     counts = campaign.counts
-    people, predicted = counts["people"] - counts["under_age"], counts["predicted"]
+    people, predicted = counts["scored"], counts["predicted"]
     figures = [
         blocks.figure("People scored", f"{people:,}"),
         blocks.figure("Predicted positive", f"{predicted / max(people, 1):.1%}"),
@@ -133,8 +144,8 @@ def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFra
     reason, so that three reasons say three things.
     """
     effects, names = estimator.explain(rows), estimator.columns_
-    records = {feature.name: f"{feature.topic} {feature.category}" for feature in plan.features}
-    _, kinds = np.unique([records.get(name, name) for name in names], return_inverse=True)
+    groups = plan.groups
+    _, kinds = np.unique([groups.get(name, name) for name in names], return_inverse=True)
     reasons, descriptions = {}, plan.descriptions
     for number in range(1, REASONS + 1):
         strongest = np.where(effects.max(axis=1) > 1e-6, effects.argmax(axis=1), -1)

@@ -64,7 +64,8 @@ def calibration_chart(probabilities: np.ndarray, came_true: np.ndarray) -> Block
 def bar_chart(title: str, rows: Records, label: str, value: str) -> Block | None:
     """A horizontal bar for each row, in their order."""
     values = [{"label": str(row[label]), "value": row[value]} for row in as_records(rows)]
-    encoding = {"y": _names("label"), "x": measure("value", value, zero=True)}
+    names = _names("label") | {"axis": {"labelLimit": 360}}
+    encoding = {"y": names, "x": measure("value", value, zero=True)}
     spec = {"data": {"values": values}, "mark": "bar", "encoding": encoding, "height": {"step": 17}}
     return chart(title, spec) if values else None
 

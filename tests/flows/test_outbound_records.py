@@ -94,7 +94,9 @@ def test_scoring_on_records_that_end_at_the_cut_off_gives_trainings_features(
 
 
 def test_past_scores_are_set_against_the_trips_that_followed(job_file):
-    job = load(job_file, "name=early", only=["labels", "web", "people"])
+    job = load(
+        job_file, "name=early", f"cutoff={TRAINING_CUTOFF}", only=["labels", "web", "people"]
+    )
     wayfolk.run(job, as_of=date(2025, 3, 8))
     assert wayfolk.evaluate(job).metrics["auc"] > 0.6
     wayfolk.score(job, as_of=date(2025, 3, 10))
@@ -105,14 +107,16 @@ def test_past_scores_are_set_against_the_trips_that_followed(job_file):
 def test_trips_that_the_model_learnt_from_do_not_judge_it(trained, job_file):
     wayfolk.score(load(job_file), as_of=date(2025, 3, 8))
     with pytest.raises(InputError, match=r"No outcome .* is new to the model"):
-        wayfolk.evaluate(load(job_file), as_of=date(2025, 3, 8))
+        wayfolk.evaluate(load(job_file, "method=paper"), as_of=date(2025, 3, 8))
 
 
 def test_a_retrain_is_tested_only_on_trips_after_those_that_the_old_model_learnt(
     job_file, workspace
 ):
-    job = load(job_file, "name=old", only=["labels", "web", "people"])
-    wayfolk.run(job, as_of=date(2025, 3, 8))
+    inputs = ["labels", "web", "people"]
+    job = load(job_file, "name=old", only=inputs)
+    early = load(job_file, "name=old", f"cutoff={TRAINING_CUTOFF}", only=inputs)
+    wayfolk.run(early, as_of=date(2025, 3, 8))
     with on_schedule(datetime(2025, 3, 12, 3, tzinfo=UTC)):
         verdict = wayfolk.run(job).metrics["retrain_test"]
     labelled = read_last_rows(workspace, "refit_stack", "people/trained")
@@ -130,7 +134,7 @@ def test_people_outside_the_candidate_filter_keep_a_marked_row(job_file):
 
 
 def test_a_cut_off_whose_horizon_runs_past_the_labels_is_refused(job_file):
-    with pytest.raises(InputError, match=r"trips.csv: the trips end on 2025-03-11"):
+    with pytest.raises(InputError, match=r"trips.csv: the outcomes end on 2025-03-11"):
         wayfolk.run(load(job_file, "name=bad", "cutoff=2025-03-10", only=["labels", "web"]))
     assert not Versions("bad").all()
 

@@ -8,7 +8,14 @@ import numpy as np
 import polars as pl
 
 from wayfolk.examples.city import DAY_S, FIRST_DAY, build_city, write_signalling
-from wayfolk.examples.outbound_habits import HOSTS, KEY_CELLS, SERVICES, draw_travel
+from wayfolk.examples.outbound_habits import (
+    HOSTS,
+    KEY_CELLS,
+    SERVICES,
+    SHORT_HISTORY,
+    draw_quiet_spells,
+    draw_travel,
+)
 from wayfolk.examples.population import generate_people
 
 EVERYDAY_HOSTS = [
@@ -16,16 +23,29 @@ EVERYDAY_HOSTS = [
     "weibo.com", "www.bilibili.com", "notbooking.com", "visa.example.org", "10.20.30.40:8080",
 ]  # fmt: skip
 ABROAD = ["008190", "+6681", "+8210", "00447400", "+1415"]
+PRICES = {
+    "charger": 59,
+    "case": 29,
+    "earphones": 129,
+    "film pass": 25,
+    "adapter": 39,
+    "luggage": 399,
+}
+TRAVEL_GEAR = ["adapter", "luggage"]
+LONGEST_PERIOD = 14  # days; a longer history has more periods
 TIME_FORMAT = "%Y-%m-%d %H:%M:%S"
 
 
 def write_example(
-    folder: Path, people: int = 2500, days: int = 42, seed: int = 0
+    folder: Path, people: int = 1200, days: int = 84, seed: int = 0
 ) -> dict[str, Any]:
     """Write the raw files, and `true-chances.csv` to check a run against. Return the job."""
-    period = max(days // 3, 1)
+    period = min(max(days // SHORT_HISTORY, 1), LONGEST_PERIOD)
+    periods = max(days // period, SHORT_HISTORY) if period == LONGEST_PERIOD else SHORT_HISTORY
+    days, is_short = periods * period, periods == SHORT_HISTORY
     subscribers, rng = generate_people(people, seed), np.random.default_rng([seed, 4])
-    signs, trips, chances = draw_travel(rng, subscribers, period)
+    is_quiet = draw_quiet_spells(rng, people, periods)
+    signs, trips, chances = draw_travel(rng, subscribers, period, is_quiet)
     ids = subscribers["msisdn"]
 
     def write(name: str, rows: pl.DataFrame) -> dict[str, Any]:
@@ -36,9 +56,13 @@ def write_example(
         )
         return {"person_id": "MSISDN", "time": "START_TIME"}
 
-    web = write("web.csv", _draw_web(rng, signs, people, 3 * period))
-    calls = write("calls.csv", _draw_calls(rng, signs, ids, 3 * period))
-    events = write("events.csv", _draw_events(rng, signs, people, 3 * period))
+    def write_use(name: str, rows: pl.DataFrame) -> dict[str, Any]:
+        when = (rows["second"].to_numpy() // (period * DAY_S)).clip(max=periods - 1)
+        return write(name, rows.filter(~is_quiet[when, rows["person"].to_numpy()]))
+
+    web = write_use("web.csv", _draw_web(rng, signs, people, days))
+    calls = write_use("calls.csv", _draw_calls(rng, signs, ids, days))
+    events = write_use("events.csv", _draw_events(rng, signs, people, days))
     labels = write("trips.csv", trips.with_columns(DIRECTION=pl.lit("exit")))
     subscribers.select(
         MSISDN="msisdn",
@@ -58,17 +82,26 @@ def write_example(
         "calls": {"path": "calls.csv", "columns": calls | {"peer": "OTHER_PARTY", "kind": "TYPE"}},
         "web": {"path": "web.csv", "columns": web | {"host": "URL"}},
         "events": {"path": "events.csv", "columns": events | {"category": "EVENT", "value": "FEE"}},
-        **_write_signalling(folder, subscribers, signs, 3 * period, seed),
+        **_write_signalling(folder, subscribers, signs, days, seed),
         **_write_lists(folder),
     }
+    if not is_short:
+        logs = {"orders": _draw_orders, "app": _draw_app_use}
+        inputs["logs"] = {
+            name: {
+                "path": f"{name}.csv",
+                "columns": write_use(f"{name}.csv", draw(rng, signs, people, days)),
+            }
+            for name, draw in logs.items()
+        }
     return {
         "flow": "outbound",
         "name": "outbound",
         "timezone": "Asia/Shanghai",
         "region": "CN",
-        "lookback": f"{period}d",
+        **({"lookback": f"{period}d"} if is_short else {}),
         "horizon": f"{period}d",
-        "labels_until": FIRST_DAY + timedelta(3 * period - 1),
+        "labels_until": FIRST_DAY + timedelta(days - 1),
         "static": ["MONTHLY_BILL", "HANDSET"],
         "inputs": inputs,
     }
@@ -148,6 +181,32 @@ def _draw_events(
     routine = routine.with_columns(name=_pick(rng, ["top-up", "data pack"], len(routine)))
     rows = pl.concat([routine, _name_signs(rng, signs, {"enquiry": ["roaming enquiry"]})])
     return rows.rename({"name": "EVENT"}).with_columns(FEE=10 * rng.integers(0, 11, len(rows)))
+
+
+def _draw_orders(
+    rng: np.random.Generator, signs: pl.DataFrame, people: int, days: int
+) -> pl.DataFrame:
+    routine = _draw_routine(rng, people, days, 0.03)
+    everyday = [item for item in PRICES if item not in TRAVEL_GEAR]
+    routine = routine.with_columns(name=_pick(rng, everyday, len(routine)))
+    rows = pl.concat([routine, _name_signs(rng, signs, {"travel gear": TRAVEL_GEAR})])
+    return rows.sort("second", maintain_order=True).select(
+        "person",
+        "second",
+        ORDER_NO=500_000 + pl.int_range(pl.len()),
+        ITEM="name",
+        QUANTITY=rng.geometric(0.8, len(rows)),
+        UNIT_PRICE=pl.col("name").replace_strict(PRICES),
+    )
+
+
+def _draw_app_use(
+    rng: np.random.Generator, signs: pl.DataFrame, people: int, days: int
+) -> pl.DataFrame:
+    routine = _draw_routine(rng, people, days, 0.15)
+    routine = routine.with_columns(name=_pick(rng, ["balance", "bill", "offers"], len(routine)))
+    rows = pl.concat([routine, _name_signs(rng, signs, {"roaming plans": ["roaming plans"]})])
+    return rows.rename({"name": "SCREEN"}).with_columns(SECONDS=rng.integers(3, 240, len(rows)))
 
 
 def _write_signalling(

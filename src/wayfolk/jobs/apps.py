@@ -55,7 +55,7 @@ class AppsJob(Job):
             "apps": Schema({"app_id": Column("key"), "category": Column("keys", nullable=True)}),
         }
 
-    def outcome(self) -> dict[str, Any]:
+    def describe_outcome(self) -> dict[str, Any]:
         columns = {f"columns.{one}": self.inputs.people.name_column(one) for one in self.targets}
         bands = {fold_header(target): starts for target, starts in self.bands.items()}
         return {"targets": sorted(map(fold_header, self.targets)), "bands": bands} | columns

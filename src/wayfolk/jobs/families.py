@@ -74,7 +74,7 @@ class FamiliesJob(Job):
     max_parties: int = Field(100, ge=2)
     """An id that travels with more separate parties is a placeholder, and is tied to nobody."""
 
-    def outcome(self) -> dict[str, Any]:
+    def describe_outcome(self) -> dict[str, Any]:
         if not (labels := self.inputs.labels):
             return {}  # weak rules stand in for whatever labels come later
         columns = {f"columns.{one}": labels.name_column(one) for one in ("label", "family_id")}

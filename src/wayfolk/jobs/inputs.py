@@ -3,7 +3,7 @@
 import codecs
 import os
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validator, model_validator
 
@@ -19,6 +19,19 @@ def _make_absolute(path: Path, info: ValidationInfo) -> Path:
 
 JobPath = Annotated[Path, AfterValidator(_make_absolute)]
 Header = str | PositiveInt
+SOURCES = ("path", "postgres", "job")  # the keys of an input that say where its rows are
+GROUPS = ("logs", "tables")  # of inputs that the user names, as in [inputs.logs.orders]
+
+
+def flatten_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
+    """Each input under its whole name, such as `people` or `logs.orders`."""
+    flat = {name: source for name, source in inputs.items() if name not in GROUPS}
+    for group in GROUPS:
+        members = inputs.get(group, {})
+        if not isinstance(members, dict) or isinstance(members.get("path"), str):
+            raise ValueError(f"give each one a name, as in [inputs.{group}.NAME].")
+        flat |= {f"{group}.{name}": source for name, source in members.items()}
+    return flat
 
 
 class Input(Settings):
@@ -88,5 +101,8 @@ class Inputs(Settings):
     """People (`person_id`) who are removed from every other input."""
 
     def given(self) -> dict[str, Input]:
-        """The inputs that the job names."""
-        return {name: source for name, source in self if isinstance(source, Input)}
+        """The files and queries that the job names."""
+        sources = flatten_inputs(dict(self)).items()
+        return {
+            n: one for n, one in sources if isinstance(one, Input) and (one.path or one.postgres)
+        }

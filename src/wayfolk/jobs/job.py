@@ -1,10 +1,11 @@
 """What the jobs of all flows have in common."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
 
 from pydantic import (
+    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveInt,
@@ -14,7 +15,7 @@ from pydantic import (
 )
 
 from wayfolk.jobs.database import ScoreTable
-from wayfolk.jobs.inputs import Input, Inputs
+from wayfolk.jobs.inputs import SOURCES, Input, Inputs, flatten_inputs
 from wayfolk.jobs.schedule import Schedule
 from wayfolk.jobs.settings import Settings, suggest
 from wayfolk.schemas import Schema
@@ -37,7 +38,7 @@ class Output(Settings):
 class Scoring(Settings):
     """What scoring does otherwise than training."""
 
-    inputs: dict[str, Input] = {}
+    inputs: Annotated[dict[str, Input], BeforeValidator(flatten_inputs)] = {}
     """What scoring reads instead. A key that is left out keeps its value from training."""
 
 
@@ -100,7 +101,7 @@ class Job(Settings):
     @property
     def input_paths(self) -> tuple[Path, ...]:
         """Every file, folder and glob that training or scoring reads."""
-        sources = [*dict(self.inputs).values(), *self.score.inputs.values()]
+        sources = [*flatten_inputs(dict(self.inputs)).values(), *self.score.inputs.values()]
         return tuple(source.path for source in sources if source and source.path)
 
     def as_trial(self) -> Self:
@@ -108,15 +109,15 @@ class Job(Settings):
         trial._is_trial = True
         return trial
 
-    def outcome(self) -> dict[str, Any]:
+    def describe_outcome(self) -> dict[str, Any]:
         """What a model of this job predicts, by the keys that decide it."""
         return {}
 
     def named_outcome(self) -> dict[str, Any]:
-        """The part of `outcome` that the job spells out. A job that only scores may have none."""
+        """The part of the outcome that the job spells out. A job that only scores may have none."""
         mapped = {ours for source in self.inputs.given().values() for ours in source.columns}
         named = self.model_fields_set | {f"columns.{ours}" for ours in mapped}
-        return {key: value for key, value in self.outcome().items() if key in named}
+        return {key: value for key, value in self.describe_outcome().items() if key in named}
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         """The columns of each input. An input that is not listed is not read."""
@@ -127,7 +128,10 @@ class Job(Settings):
         sources: dict[str, Any] = self.inputs.model_dump()
         for name, source in self.score.inputs.items():
             given = source.model_dump(exclude_defaults=True)
-            sources[name] = (sources[name] or {}) | {"path": None, "postgres": None} | given
+            group, _, key = name.rpartition(".")
+            held = sources[group] if group else sources
+            kept = {k: v for k, v in (held.get(key) or {}).items() if k not in SOURCES}
+            held[key] = kept | given
         return self.model_copy(update={"inputs": self.inputs.model_validate(sources)})
 
     @field_validator("timezone")
@@ -150,7 +154,7 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _know_the_scoring_inputs(self) -> Self:
-        names = list(type(self.inputs).model_fields)
+        names = list(flatten_inputs(dict(self.inputs)))
         for name in self.score.inputs.keys() - set(names):
             raise ValueError(f"score.inputs: unknown input '{name}'. {suggest(name, names)}")
         return self

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import flatten_inputs
 from wayfolk.jobs.job import Job
 from wayfolk.registry import job_class
 
@@ -61,7 +62,7 @@ def describe_faults(error: ValidationError) -> str:
 
 
 def _list_input_tables(settings: dict[str, Any]) -> list[dict[str, Any]]:
-    return [settings.get("inputs", {}), settings.get("score", {}).get("inputs", {})]
+    return [flatten_inputs(one.get("inputs", {})) for one in (settings, settings.get("score", {}))]
 
 
 def _apply_override(settings: dict[str, Any], override: str) -> None:
@@ -77,10 +78,10 @@ def _apply_override(settings: dict[str, Any], override: str) -> None:
         value = str(Path(str(value)).expanduser().absolute())
     _table_at(settings, tables)[last] = value
     # What the user typed also beats what the file tells scoring to read instead.
-    if (
-        tables[:1] == ["inputs"]
-        and settings.get("score", {}).get("inputs", {}).keys() & tables[1:2]
-    ):
+    instead = settings.get("score", {})
+    for name in tables:
+        instead = instead.get(name, {}) if isinstance(instead, dict) else {}
+    if tables[1:] and tables[0] == "inputs" and instead:
         _table_at(settings, ["score", *tables])[last] = value
 
 

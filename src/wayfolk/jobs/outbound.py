@@ -10,16 +10,24 @@ from pydantic import (
     Field,
     NonNegativeInt,
     PositiveInt,
+    StringConstraints,
+    field_validator,
     model_validator,
 )
 
-from wayfolk.jobs.inputs import Input
+from wayfolk.jobs.inputs import Input, flatten_inputs
 from wayfolk.jobs.job import Job, Output, Scoring
 from wayfolk.jobs.schedule import Schedule
+from wayfolk.jobs.settings import Settings
 from wayfolk.jobs.signalling import Duration, SignallingInputs, StayRules
 from wayfolk.schemas import AGE, PERSON, TIME, Column, Schema, optional
 
 RECORDS = ("calls", "web", "events", "signalling")
+
+
+def is_log(name: str) -> bool:
+    """Whether an input of this name holds people's records."""
+    return name in RECORDS or name.startswith("logs.")
 
 
 def _take_whole_days(duration: timedelta) -> timedelta:
@@ -31,6 +39,45 @@ def _take_whole_days(duration: timedelta) -> timedelta:
 Days = Annotated[Duration, AfterValidator(_take_whole_days)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Spelling = Annotated[str, BeforeValidator(str)]
+Name = Annotated[str, StringConstraints(pattern=r"^[^\W_][\w-]{0,59}$")]
+Kind = Literal["repeats", "once", "silence"]
+
+
+class TableInput(Input):
+    """A further table about people: a file, a query, or the output of another job."""
+
+    job: str | None = Field(None, pattern=r"^\w[\w.-]{0,99}$")
+    """In place of `path`: the name of a job whose scores are the table."""
+    static: bool | list[str] = False
+    """Whether it, or which of its columns, is undated yet true at every cut-off."""
+
+    @model_validator(mode="after")
+    def _take_one_source(self) -> Self:
+        if [self.path, self.postgres, self.job].count(None) != 2:
+            raise ValueError("give one of `path`, a `postgres` query and `job`.")
+        return self
+
+
+class Outcome(Settings):
+    """What is predicted, where outcomes are the rows of a log or of dated `labels`."""
+
+    log: str | None = None
+    """The log whose rows are the outcome: a name under `inputs.logs`, or `events` and the like."""
+    where: dict[str, list[Spelling]] = {}
+    """Only rows with one of these values in each of these columns count."""
+    kind: Kind | None = None
+    """A row within `horizon` (`repeats`), the first ever (`once`), or none (`silence`)."""
+    active: Days | None = None
+    """For `silence`: ask only of those with a row in this many days. By default, three horizons."""
+    away: Days | None = None
+    """Leave out whoever had the outcome in this many days before a cut-off."""
+
+    @field_validator("where", mode="before")
+    @classmethod
+    def _take_lone_values(cls, where: Any) -> Any:
+        if not isinstance(where, dict):
+            return where
+        return {key: one if isinstance(one, list) else [one] for key, one in where.items()}
 
 
 class OutboundInputs(SignallingInputs):
@@ -39,7 +86,11 @@ class OutboundInputs(SignallingInputs):
     people: Input | None = None
     """`person_id`, `label`, `time`, `age` or `birth_date`. Every other column is a feature."""
     labels: Input | None = None
-    """`person_id` and `label`; or `person_id` and `time`, a row for each trip abroad."""
+    """`person_id` and `label`; or `person_id` and `time`, a row for each outcome; or all three."""
+    logs: dict[Name, Input] = {}
+    """Any logs, each under a name: `person_id` and `time`. Every other column is used."""
+    tables: dict[Name, TableInput] = {}
+    """Further tables about people, each under a name: `person_id`, perhaps `time`, any others."""
     calls: Input | None = None
     """`person_id`, `time`, `peer`; perhaps `direction`, `duration_s`, `kind` and `cell_id`."""
     web: Input | None = None
@@ -52,6 +103,20 @@ class OutboundInputs(SignallingInputs):
     """`number` and `category` of airlines, consulates and so on. It replaces the starter list."""
     key_cells: Input | None = None
     """`cell_id` and `category` of airports, entry-exit offices and consulates."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _want_names(cls, inputs: Any) -> Any:
+        if isinstance(inputs, dict):
+            flatten_inputs(inputs)
+        return inputs
+
+    @model_validator(mode="after")
+    def _keep_names_apart(self) -> Self:
+        names = [*(name for name in self.given() if "." not in name), *self.logs, *self.tables]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"two inputs are called '{repeated[0]}'. Rename a log or a table.")
+        return self
 
 
 class OutboundOutput(Output):
@@ -82,6 +147,8 @@ class OutboundJob(StayRules, Job):
     """The files to read."""
     output: OutboundOutput = OutboundOutput()
     """How scores are written."""
+    outcome: Outcome = Outcome()
+    """What is predicted, where outcomes have dates."""
     positive: Spelling | None = None
     """The positive label, where it is not an evident yes, true or 1."""
     effort: Literal["quick", "normal", "thorough"] = "normal"
@@ -91,7 +158,7 @@ class OutboundJob(StayRules, Job):
     test_share: float = Field(0.2, ge=0.05, le=0.5)
     """The share of the labelled people who are held out for the report."""
     folds: int | None = Field(None, ge=2, le=20)
-    """Folds of cross-validation. By default 4, and 5 for `paper`."""
+    """Folds of cross-validation. By default 4; 3 on logs over time, and 5 for `paper`."""
     features: PositiveInt | None = None
     """How many features mRMR keeps. By default cross-validation decides, and `paper` keeps 15."""
     criterion: Literal["quotient", "difference"] = "quotient"
@@ -99,15 +166,15 @@ class OutboundJob(StayRules, Job):
     candidates: Literal["auto", "always", "never"] = "auto"
     """Whether to model only the people who match a reference list."""
     lookback: Days | None = None
-    """Features use this many days of records, such as "28d". By default what the records allow."""
+    """Features use this many days of records, such as "28d". By default all, or 30 for `paper`."""
     horizon: Days = timedelta(days=30)
-    """With dated trips, the label is a trip within this many days from the cut-off."""
+    """With dated outcomes, the label is about this many days from a cut-off."""
     cutoff: date | None = None
-    """Training uses only records before this day. With dated trips it is found if absent."""
+    """Training uses only records before this day. With dated outcomes it is found if absent."""
     labels_until: date | None = None
-    """The last day for which the dated trips are complete. By default, that of the last trip."""
+    """The last day for which the dated outcomes are complete. By default, that of the last."""
     static: list[str] = Field(default=[])
-    """With dated trips: undated columns of `people` that a trip cannot change, and may be used."""
+    """With dated outcomes: undated columns of `people` that are true at every cut-off."""
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         label = {} if scoring else {"label": optional("text")}
@@ -129,8 +196,9 @@ class OutboundJob(StayRules, Job):
         }
         event = {"category": Column("category"), "value": optional("number", lenient=True)}
         people = {"person_id": PERSON, **label, "time": optional("time"), **AGE}
+        takes_dates = self.method == "auto" and bool(self.inputs.labels or self.list_logs())
         schemas = self.inputs.signalling_schemas() | {
-            "people": Schema(people, others="features", may_number_rows=True),
+            "people": Schema(people, "features", may_number_rows=True, takes_dates=takes_dates),
             "calls": Schema(record | calls | usage, is_log=True),
             "web": Schema(record | web | usage, is_log=True),
             "events": Schema(record | event, is_log=True),
@@ -138,27 +206,53 @@ class OutboundJob(StayRules, Job):
             "service_numbers": Schema({"number": Column("peer")} | category),
             "key_cells": Schema({"cell_id": Column("key")} | category),
         }
+        for name in self.inputs.logs:
+            schemas[f"logs.{name}"] = Schema(record, "measured", is_log=True, takes_dates=True)
+        for name in self.inputs.tables:
+            snapshot = {"person_id": PERSON, "time": replace(TIME, required=False)}
+            schemas[f"tables.{name}"] = Schema(snapshot, "features", takes_dates=True)
         if not scoring:
             columns = {"person_id": PERSON, **label, "time": replace(TIME, required=False)}
             schemas["labels"] = Schema(columns, one_of=(("label",), ("time",)), is_log=True)
         return schemas
 
-    def outcome(self) -> dict[str, Any]:
+    def list_logs(self) -> list[str]:
+        return [name for name in self.inputs.given() if is_log(name)]
+
+    def list_static(self) -> dict[str, bool | list[str]]:
+        """By table, what is true at every cut-off."""
+        tables = {f"tables.{name}": table.static for name, table in self.inputs.tables.items()}
+        return tables | {"people": self.static}
+
+    def describe_outcome(self) -> dict[str, Any]:
         labels, source = self.inputs.labels, self.inputs.labels or self.inputs.people
-        has_trips = labels and "time" in labels.columns and "label" not in labels.columns
-        label = source.name_column("time" if has_trips else "label") if source else "label"
-        horizon = f"{self.horizon.days}d"
-        return {"columns.label": label, "positive": self.positive, "horizon": horizon}
+        is_dated = labels and "time" in labels.columns and "label" not in labels.columns
+        label = source.name_column("time" if is_dated else "label") if source else "label"
+        return {
+            "columns.label": label,
+            "positive": self.positive,
+            "horizon": f"{self.horizon.days}d",
+            "outcome": self.outcome.model_dump(
+                include={"log", "where", "kind"}, exclude_defaults=True
+            ),
+        }
 
     def named_outcome(self) -> dict[str, Any]:
         """A job that names its labels means the defaults for what it leaves out."""
         named = super().named_outcome()
-        return self.outcome() if self.inputs.labels or "columns.label" in named else named
+        names_labels = self.inputs.labels or self.outcome.log or "columns.label" in named
+        return self.describe_outcome() if names_labels else named
 
     def for_learning(self) -> Self:
         """This job without what does not shape a model, so that stored work outlives a change."""
         blank = {"inputs": OutboundInputs(), "output": OutboundOutput(), "threshold": None}
         return self.model_copy(update=blank | {"score": Scoring(), "schedule": Schedule()})
+
+    @property
+    def history_days(self) -> int | None:
+        """How far features may look back, if not over all the history."""
+        limits = [self.lookback.days if self.lookback else None, self.retention_days]
+        return min(filter(None, limits), default=None)
 
     @property
     def feature_count(self) -> int | None:
@@ -170,6 +264,6 @@ class OutboundJob(StayRules, Job):
 
     @model_validator(mode="after")
     def _have_something_to_learn_from(self) -> Self:
-        if not self.inputs.given().keys() & {"people", *RECORDS}:
-            raise ValueError("inputs: give `people`, or records: calls, web, events or signalling.")
+        if not (self.inputs.people or self.list_logs()):
+            raise ValueError("inputs: give `people`, or logs, calls, web, events or signalling.")
         return self

@@ -38,9 +38,11 @@ def _lay_out_outbound(old: Path, record: dict[str, Any]) -> dict[str, Any]:
     if plan["has_trips"]:
         horizon = OutboundJob.model_validate(record["job"]).horizon
         trained = trained.with_columns(pl.col("_time") + (horizon - timedelta(1)))
+        plan["question"] = {"horizon_days": horizon.days, "away_days": 7}
     leaks = [name for name in record["metrics"]["leaks"] if name in plan["columns"]]
     return decision | {
         "effects": dict(decision["effects"]),
+        "plan": plan,
         "leaks": leaks,
         "notes": Notes.of_leaks(leaks),
         "people/learnt": list_learnt(trained, "person_id"),

@@ -19,7 +19,7 @@ PREFIXES = 65_536  # a shard is a range of a pseudonym's first two bytes
 
 ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
-ColumnType = Literal["number", "text"]
+ColumnType = Literal["number", "text", "date"]
 RARE = "a rare value"  # what stands for all text that too few people share
 
 
@@ -50,6 +50,7 @@ class Table:
     parts: tuple[StoredFile, ...]
     others: dict[str, ColumnType]  # the columns that the schema does not name
     is_numbered: bool = False  # whether person_id is only the row's number
+    keeps_hashes: bool = False  # whether rare text stays a hash, so that it can be counted
     spellings: Spellings | None = None
     shard: tuple[int, int] = (0, PREFIXES)
     rows: int = field(default=0, compare=False)  # in all shards
@@ -63,7 +64,7 @@ class Table:
     def scan(self, by: str = "person_id", as_written: bool = False) -> pl.LazyFrame:
         """The rows whose `by` lies in this shard, in no order that can be relied on.
 
-        Further columns come as numbers or as lower-case text, which is `RARE` unless it is spelt
+        Further columns come as numbers, dates or lower-case text, which is `RARE` unless spelt
         out. `as_written`, they keep their letter case, and rare text is empty.
         """
         rows = pl.concat([self._scan_part(part, by) for part in self.parts], how="diagonal")
@@ -76,7 +77,10 @@ class Table:
         if as_written:
             return rows
         numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
-        return rows.with_columns(numbers.replace([math.inf, -math.inf], None).fill_nan(None))
+        return rows.with_columns(
+            numbers.replace([math.inf, -math.inf], None).fill_nan(None),
+            pl.selectors.by_name(self.list_others("date")).str.to_date("%F", strict=False),
+        )
 
     def read(self, by: str = "person_id") -> pl.DataFrame:
         return self.scan(by).collect()
@@ -103,6 +107,8 @@ class Table:
             )
             if name not in self.others:
                 spelt.append(column.replace(stored, text))
+            elif self.keeps_hashes:
+                spelt.append(column.replace(stored, text.str.to_lowercase()))
             elif as_written:
                 spelt.append(column.replace_strict(stored, text, default=None))
             else:

@@ -1,8 +1,10 @@
 """References to the pseudonymised inputs of a run, whole or in shards of people."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -67,7 +69,12 @@ class Table:
         Further columns come as numbers, dates or lower-case text, which is `RARE` unless spelt
         out. `as_written`, they keep their letter case, and rare text is empty.
         """
-        rows = pl.concat([self._scan_part(part, by) for part in self.parts], how="diagonal")
+        # A scan of many files costs far less than many scans.
+        alike: dict[tuple, list[Path]] = defaultdict(list)
+        for part in self.parts:
+            columns, files = _look_at(part)
+            alike[columns] += files
+        rows = pl.concat([self._scan_files(files, by) for files in alike.values()], how="diagonal")
         return self.decode(rows, as_written)
 
     def decode(self, rows: pl.LazyFrame, as_written: bool = False) -> pl.LazyFrame:
@@ -116,11 +123,11 @@ class Table:
                 spelt.append(pl.when(column.is_not_null()).then(lower))
         return spelt
 
-    def _scan_part(self, part: StoredFile, by: str) -> pl.LazyFrame:
-        rows = pl.scan_parquet(part.row_files, glob=False)
-        spellings = part.tally.others
+    def _scan_files(self, files: list[Path], by: str) -> pl.LazyFrame:
+        rows = pl.scan_parquet(files, glob=False)
+        stored = rows.collect_schema()
         others = {
-            f"other:{fold}": name for name in self.others if (fold := column_key(name)) in spellings
+            key: name for name in self.others if (key := f"other:{column_key(name)}") in stored
         }
         rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
         return rows.select(
@@ -129,6 +136,13 @@ class Table:
 
 
 _WHOLE = (0, PREFIXES)
+
+
+@lru_cache(100_000)
+def _look_at(part: StoredFile) -> tuple[tuple, list[Path]]:
+    """Its columns and files. A stored folder is named after what is in it, so they never change."""
+    files = part.row_files
+    return tuple(pl.read_parquet_schema(files[0]).items()), files
 
 
 def spell_content(parts: Iterable[Tally]) -> str:

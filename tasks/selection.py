@@ -43,6 +43,7 @@ def select_features(
 
     Only a column that the user `supplied` can be a leak. By default that is every one.
 
+    >>> import polars as pl
     >>> from wayfolk.tasks.node import compute
     >>> from wayfolk.tasks.splitting import Features, SplitSettings, split_people
     >>> k = pl.int_range(200)

@@ -22,7 +22,7 @@ from wayfolk.tasks.desensitize.exclusions import ERASED, read_erased
 from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.desensitize.rows import RowReader
-from wayfolk.tasks.ingest.header import MissingColumnError
+from wayfolk.tasks.ingest.columns import MissingColumnError
 from wayfolk.tasks.ingest.plan import Request, plan_file
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from wayfolk.errors import InputError
 from wayfolk.storage.artifacts import Artifact, store
 from wayfolk.storage.retention import note_tables, open_ledger
 from wayfolk.storage.tables import ROW_GROUP, StoredFile, Table, Tables
@@ -60,11 +59,11 @@ def ingest(request: Request) -> Planned:
     """Work out how to read a file. One that has not changed since is not opened."""
     if request.source.postgres:
         return Planned(request, [], plan_file(request))
-    stamp = _stamp_file(request.path)
+    stamp = request.stamp()
 
     def build(folder: Path) -> None:
         StoredPlan(plan=plan_file(request)).write(folder)
-        _refuse_changed_file(request, stamp)
+        request.refuse_changed(stamp)
 
     stored = store(StoredPlan, "derived/plan", [PLAN_VERSION, request, stamp], build)
     return Planned(request, stamp, stored.plan)
@@ -81,7 +80,7 @@ def desensitize(planned: Planned, rules: Rules, opt_outs: list[StoredFile]) -> S
         try:
             _write_rows(folder, RowReader(request, planned.plan, rules, excluded))
         finally:
-            _refuse_changed_file(request, planned.stamp)
+            request.refuse_changed(planned.stamp)
 
     key = [TABLE_VERSION, planned.plan, request.schema, rules, opt_outs]
     return store(StoredFile, f"tables/{request.name}", key, build)
@@ -130,18 +129,3 @@ def _write_rows(folder: Path, reader: RowReader) -> None:
     pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
     variants = pl.concat(reader.variants).unique().lazy() if reader.variants else None
     StoredFile(tally=reader.tally, variants=variants).write(folder)
-
-
-def _stamp_file(path: Path) -> list[int]:
-    """What changes when a file is written to or replaced."""
-    status = path.stat()
-    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
-
-
-def _refuse_changed_file(request: Request, stamp: list[int]) -> None:
-    """Stop if the file is no longer the one that was planned."""
-    if stamp and (not request.path.exists() or _stamp_file(request.path) != stamp):
-        raise InputError(
-            f"{request.file_name}: the file changed while it was read. "
-            "Run again once it is complete."
-        )

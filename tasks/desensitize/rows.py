@@ -56,7 +56,7 @@ class RowReader:
             before = self.tally.rows
             self.tally.add(tally)
             if rows is not None:
-                if self.request.numbers_rows(self.plan):
+                if self.plan.numbers_rows(self.request):
                     numbers = (pl.int_range(pl.len()) + before + 1).cast(pl.String)
                     rows = rows.select(numbers.alias("person_id"), pl.all())
                 content = self.tally.content + int(fingerprint_rows(rows).to_numpy().sum())
@@ -73,7 +73,7 @@ class RowReader:
     def _batches(self) -> Iterator[Batch]:
         if self.plan.positions:
             with self.request.masking():
-                yield from read_batches(self.request.path, self.plan.layout, self.plan.positions)
+                yield from read_batches(self.request, self.plan.layout, self.plan.positions)
 
     def _find_cells(self, ours: str, batch: Batch) -> tuple[Cells, np.ndarray]:
         """The distinct cells of one of our columns, and each row's index in them."""

@@ -1,4 +1,4 @@
-"""Finding the table in a file, and our columns in its header."""
+"""Finding the table in a file."""
 
 import re
 from collections import Counter
@@ -6,32 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from wayfolk.errors import InputError
-from wayfolk.jobs.inputs import Header, Input
-from wayfolk.jobs.settings import find_nearest
-from wayfolk.schemas import ID_LIST, Schema, fold_header
-from wayfolk.storage.masking import column_key, mask_ids
+from wayfolk.schemas import ID_LIST, fold_header
+from wayfolk.storage.masking import mask_ids
 from wayfolk.tasks.ingest import reader
 from wayfolk.tasks.ingest.database import describe_query
 from wayfolk.tasks.ingest.formats import FileFormat, detect_format
 from wayfolk.tasks.ingest.reader import Layout, Rows
+from wayfolk.tasks.ingest.sources import Request
 
 MAX_COLUMNS = 10_000
 _LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
 
 
-class MissingColumnError(InputError):
-    """Its last argument is the fix, which a command that has no job file words otherwise."""
-
-    def __str__(self) -> str:
-        return "\n".join(self.args)
-
-    @property
-    def problem(self) -> str:
-        return self.args[0]
-
-
-def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) -> Layout:
-    """Find the sheet, separator and header row. `expected` are further headers to look for."""
+def find_layout(request: Request) -> Layout:
+    """Find the sheet, separator and header row."""
+    path, source, schema = request.path, request.source, request.schema
     if source.postgres:
         header, fingerprint = describe_query(source.postgres)
         header = tuple(map(mask_ids, header))
@@ -41,7 +30,7 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
     file_format = detect_format(path, source.encoding)
     mapped = [header for ours in source.columns for header in source.headers_of(ours)]
     named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
-    wanted = {fold_header(h) for h in [*mapped, *named, *expected] if isinstance(h, str)}
+    wanted = {fold_header(h) for h in [*mapped, *named, *request.expected] if isinstance(h, str)}
     by_position = any(isinstance(header, int) for header in mapped)
     layout = Layout(file_format)
     if file_format.kind == "parquet":
@@ -64,77 +53,6 @@ def find_layout(path: Path, source: Input, schema: Schema, expected: list[str]) 
             "Export fewer."
         )
     return layout
-
-
-def match_columns(
-    path: Path, name: str, layout: Layout, source: Input, schema: Schema
-) -> dict[str, list[int]]:
-    """The positions, from 0, of each of our columns that the file has."""
-    ignored = {column_key(header) for header in source.ignore}
-    # A column that is only one part of an id, such as a birth date, keeps its own meaning too.
-    taken = {column_key(h) for h in source.columns.values() if isinstance(h, str)}
-    columns = {}
-    for ours, column in schema.columns.items():
-        if ours in source.columns:
-            found = [_position(path, layout, header) for header in source.headers_of(ours)]
-            if None not in found:
-                columns[ours] = [position for position in found if position is not None]
-            continue
-        for header in (ours, *column.aliases):
-            is_free = fold_header(header) not in ignored | taken
-            if is_free and (position := _position(path, layout, header)) is not None:
-                columns.setdefault(ours, [position])
-    if not columns and layout.width == len(schema.columns) == 1:
-        return {ours: [0] for ours in schema.columns}  # a bare list
-    _require_columns(path, name, layout, source, schema, set(columns))
-    return columns
-
-
-def _position(path: Path, layout: Layout, header: Header) -> int | None:
-    if isinstance(header, int):
-        return header - 1 if header <= layout.width else None
-    found = [k for k, cell in enumerate(layout.header) if column_key(cell) == column_key(header)]
-    if len(found) > 1:
-        raise InputError(
-            f"{path.name}: two columns are called '{mask_ids(header)}'. Rename one of them."
-        )
-    return found[0] if found else None
-
-
-def _require_columns(
-    path: Path, name: str, layout: Layout, source: Input, schema: Schema, found: set[str]
-) -> None:
-    missing = [
-        ours
-        for ours, column in schema.columns.items()
-        if ours not in found and column.required and not _may_be_numbered(ours, source, schema)
-    ]
-    if schema.one_of and not any(found.issuperset(names) for names in schema.one_of):
-        lacking = [[name for name in names if name not in found] for names in schema.one_of]
-        missing += sorted(lacking, key=len)[0]
-    # A mapped column that is absent is a mistake, unless it is an outcome not yet known.
-    missing += [o for o in source.columns if o in schema.columns and o not in found]
-    if not missing:
-        return
-    ours = missing[0]
-    asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
-    problem = f"{path.name}: no column for '{ours}'{asked}."
-    if not layout.header:
-        raise MissingColumnError(
-            f"{problem} The file seems to have no header, and has {layout.width} columns.",
-            f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1\n"
-            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.",
-        )
-    shown = [cell for cell in layout.header if cell][:80]
-    guess = find_nearest(str(source.columns.get(ours, ours)), shown) or "..."
-    raise MissingColumnError(
-        f"{problem} The header has: {', '.join(shown)}.",
-        f'Name it in the job file:  [inputs.{name}]  columns.{ours} = "{guess}"',
-    )
-
-
-def _may_be_numbered(ours: str, source: Input, schema: Schema) -> bool:
-    return ours == "person_id" and schema.may_number_rows and ours not in source.columns
 
 
 def _hits(row: list[str], wanted: set[str]) -> int:

@@ -1,62 +1,26 @@
 """The plan for reading one file. It holds no row."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.jobs.inputs import Input
-from wayfolk.schemas import Schema
 from wayfolk.storage.masking import column_key, mask_ids
-from wayfolk.storage.tables import ColumnType
 from wayfolk.tasks.ingest import identifying, times
+from wayfolk.tasks.ingest.columns import match_columns
 from wayfolk.tasks.ingest.distinct import (
     Distinct,
     blank_missing,
     find_distinct,
     holds_country_codes,
 )
-from wayfolk.tasks.ingest.header import find_layout, match_columns
+from wayfolk.tasks.ingest.header import find_layout
 from wayfolk.tasks.ingest.numbers import find_decimal_mark, plain_numbers
 from wayfolk.tasks.ingest.reader import BATCH_CELLS, Batch, Layout, read_batches
+from wayfolk.tasks.ingest.sources import Request
 
 SAMPLE_VALUES = 5000
-
-
-@dataclass(frozen=True)
-class Request:
-    """One file of one input, and what the job says about it."""
-
-    name: str
-    path: Path
-    source: Input
-    schema: Schema
-    allow_sensitive: list[str] = field(default_factory=list)
-    trained_on: dict[str, ColumnType] | None = None  # when scoring: the model's other columns
-    rounds_numbers: bool = True  # a model of format 1 was trained on all their digits
-    masked_name: str | None = None  # where files are named after their people
-
-    @property
-    def file_name(self) -> str:
-        """What messages and reports call the file."""
-        return self.masked_name or mask_ids(self.path.name)
-
-    @contextmanager
-    def masking(self) -> Iterator[None]:
-        """Let no error of the block name the file otherwise."""
-        try:
-            yield
-        except InputError as error:
-            error.args = tuple(text.replace(self.path.name, self.file_name) for text in error.args)
-            raise
-
-    def numbers_rows(self, plan: "Plan") -> bool:
-        """Whether row numbers stand in for this file's absent `person_id`."""
-        return self.schema.may_number_rows and "person_id" not in plan.columns
 
 
 @dataclass(frozen=True)
@@ -76,6 +40,10 @@ class Plan:
     identifying: list[int] = field(default_factory=list)  # kept only because the model needs them
     rounds_numbers: bool = True
 
+    def numbers_rows(self, request: Request) -> bool:
+        """Whether row numbers stand in for this file's absent `person_id`."""
+        return request.schema.may_number_rows and "person_id" not in self.columns
+
     @property
     def positions(self) -> list[int]:
         """The columns that are read."""
@@ -88,7 +56,7 @@ class Planned:
     """A file as it was when its plan was made."""
 
     request: Request
-    stamp: list[int]  # empty for a query
+    stamp: list[int | str]  # empty for a query
     plan: Plan
 
 
@@ -100,13 +68,13 @@ def plan_file(request: Request) -> Plan:
 
 def _plan_file(request: Request) -> Plan:
     path, source, schema = request.path, request.source, request.schema
-    layout = find_layout(path, source, schema, list(request.trained_on or ()))
+    layout = find_layout(request)
     if not layout.width:
         return Plan(layout)
     plan = Plan(layout, match_columns(path, request.name, layout, source, schema))
     plan = replace(plan, others=_find_others(request, plan))
     cells = BATCH_CELLS if plan.others else 1
-    batches = read_batches(path, layout, plan.positions or [0], cells)
+    batches = read_batches(request, layout, plan.positions or [0], cells)
     if (sample := next(batches, None)) is None:
         return plan
     texts = {k: find_distinct([column[:50_000]]).values[0] for k, column in sample.columns.items()}
@@ -181,7 +149,7 @@ def _find_time_format(
     if len(formats) > 1:  # only a day past the 12th settles it, and that may come late
         days = [
             spellings(batch).str.replace(r"[ T]\d\d?:.*", "").unique()
-            for batch in read_batches(request.path, plan.layout, positions)
+            for batch in read_batches(request, plan.layout, positions)
         ]
         formats = times.fitting_formats(pl.concat(days).unique())
     if len(formats) == 1:

@@ -27,7 +27,7 @@ class FileRead:
 
     @property
     def is_numbered(self) -> bool:
-        return self.request.numbers_rows(self.plan)
+        return self.plan.numbers_rows(self.request)
 
 
 def drop_repeats(files: list[FileRead]) -> list[FileRead]:

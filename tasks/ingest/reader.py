@@ -16,6 +16,7 @@ from wayfolk.errors import InputError
 from wayfolk.jobs.database import Query
 from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.formats import MAX_LINE_BYTES, FileFormat, count_lines, open_text
+from wayfolk.tasks.ingest.sources import Request
 
 BATCH_CELLS = 8_000_000
 TOP_ROWS = 200  # the header is looked for among these
@@ -51,6 +52,7 @@ class Batch:
     columns: dict[int, pa.ChunkedArray]  # by position from 0
     lines: np.ndarray  # each row's number in the file, from 1, as a spreadsheet counts
     ragged_lines: list[int] = field(default_factory=list)  # rows with too few or too many fields
+    blank_lines: int = 0  # passed over, as holding nothing or as a comment
 
 
 def read_text_top(path: Path, file_format: FileFormat, separator: str | None) -> tuple[str, Rows]:
@@ -91,9 +93,10 @@ def read_parquet_header(path: Path, file_format: FileFormat) -> list[str]:
 
 
 def read_batches(
-    path: Path, layout: Layout, positions: list[int], cells: int = BATCH_CELLS
+    request: Request, layout: Layout, positions: list[int], cells: int = BATCH_CELLS
 ) -> Iterator[Batch]:
     """Stream the columns at `positions`, about `cells` cells at a time."""
+    path = request.path
     ragged: Ragged = {}
     first = layout.skip_rows + 1
     with _explained(path, layout.format):
@@ -104,17 +107,22 @@ def read_batches(
         for table in _gather(pieces, max(1, cells // max(len(positions), 4))):
             lines = np.arange(first, first + len(table) + len(ragged), dtype=np.int64)
             lines = np.setdiff1d(lines, list(ragged))[: len(table)] if ragged else lines
-            passed = [line for line in list(ragged) if line < lines[-1] and ragged.pop(line)]
+            passed = {line: ragged.pop(line) for line in list(ragged) if line < lines[-1]}
             first = int(lines[-1]) + 1
-            yield Batch(dict(zip(positions, table.columns, strict=True)), lines, passed)
+            yield _as_batch(dict(zip(positions, table.columns, strict=True)), lines, passed)
     if layout.format.quotes % 2 and first + len(ragged) <= count_lines(path):
         raise InputError(
             f'{path.name}: a quote (") is opened and never closed, so rows run together. '
             "Export the file again, or close the quote."
         )
-    if passed := [line for line in ragged if ragged[line]]:
+    if ragged:
         empty = pa.chunked_array([], pa.string())
-        yield Batch(dict.fromkeys(positions, empty), np.empty(0, np.int64), passed)
+        yield _as_batch(dict.fromkeys(positions, empty), np.empty(0, np.int64), ragged)
+
+
+def _as_batch(columns: dict[int, pa.ChunkedArray], lines: np.ndarray, passed: Ragged) -> Batch:
+    ragged_lines = [line for line in passed if passed[line]]
+    return Batch(columns, lines, ragged_lines, len(passed) - len(ragged_lines))
 
 
 def _gather(pieces: Iterator[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:

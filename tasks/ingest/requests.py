@@ -11,10 +11,11 @@ from wayfolk.jobs.settings import suggest
 from wayfolk.schemas import ID_LIST, Schema
 from wayfolk.storage.masking import DATE_IN_NAME, mask
 from wayfolk.storage.tables import ColumnType
+from wayfolk.tasks.ingest.columns import match_columns
 from wayfolk.tasks.ingest.distinct import find_distinct
-from wayfolk.tasks.ingest.plan import Request, plan_file
+from wayfolk.tasks.ingest.header import find_layout
 from wayfolk.tasks.ingest.reader import read_batches
-from wayfolk.tasks.ingest.sources import find_sources
+from wayfolk.tasks.ingest.sources import Request, find_sources
 
 ONE_PERSON_BYTES = 8 << 20  # a larger file is about many people
 FILES_TRIED = 3
@@ -55,7 +56,16 @@ def list_requests(job: Job, day: date, trained_on: TrainedOn | None = None) -> l
         files = find_sources(name, source, day, schemas[name].is_log, job.retention_days)
         requests += _mask_personal_names(
             [
-                Request(name, path, one, schemas[name], job.allow_sensitive, known, rounds_numbers)
+                Request(
+                    name,
+                    path,
+                    one,
+                    schemas[name],
+                    tuple(known or ()),
+                    job.allow_sensitive,
+                    known,
+                    rounds_numbers,
+                )
                 for path, one in files
             ]
         )
@@ -79,9 +89,10 @@ def _is_named_after_its_person(request: Request) -> bool:
     if request.source.postgres or request.path.stat().st_size > ONE_PERSON_BYTES:
         return False
     with suppress(InputError):  # the file's own turn will tell of it
-        plan = plan_file(request)
-        for ours in plan.columns.keys() & set(request.schema.people_columns):
-            for batch in read_batches(request.path, plan.layout, plan.columns[ours], cells=1):
+        layout = find_layout(request)
+        columns = match_columns(request.path, request.name, layout, request.source, request.schema)
+        for ours in columns.keys() & set(request.schema.people_columns):
+            for batch in read_batches(request, layout, columns[ours], cells=1):
                 ids = find_distinct(list(batch.columns.values())).values[0].drop_nulls()
                 name = re.sub(r"[\W_]", "", request.path.name.lower())
                 return len(ids) == 1 and re.sub(r"[\W_]|^0+", "", ids[0].lower()) in name

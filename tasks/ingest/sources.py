@@ -2,15 +2,63 @@
 
 import glob
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
+from wayfolk.schemas import Schema
 from wayfolk.storage.masking import mask_ids
+from wayfolk.storage.tables import ColumnType
 
 _NOT_DATA = re.compile(r"^[._~]|^readme|\.(md|toml|pdf|md5|sha256|tmp|part|crc)$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Request:
+    """One file of one input, and what the job says about it."""
+
+    name: str
+    path: Path
+    source: Input
+    schema: Schema
+    expected: tuple[str, ...] = ()  # further headers to look for
+    allow_sensitive: list[str] = field(default_factory=list)
+    trained_on: dict[str, ColumnType] | None = None  # when scoring: the model's other columns
+    rounds_numbers: bool = True  # a model of format 1 was trained on all their digits
+    masked_name: str | None = None  # where files are named after their people
+
+    @property
+    def file_name(self) -> str:
+        """What messages and reports call the file."""
+        return self.masked_name or mask_ids(self.path.name)
+
+    @contextmanager
+    def masking(self) -> Iterator[None]:
+        """Let no error of the block name the file otherwise."""
+        try:
+            yield
+        except InputError as error:
+            error.args = tuple(text.replace(self.path.name, self.file_name) for text in error.args)
+            raise
+
+    def stamp(self) -> list[int | str]:
+        """What changes when the file is written to or replaced. A query has none."""
+        if self.source.postgres:
+            return []
+        status = self.path.stat()
+        return [status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino]
+
+    def refuse_changed(self, stamp: list[int | str]) -> None:
+        """Stop if the file is no longer the one that had this stamp."""
+        if stamp and (not self.path.exists() or self.stamp() != stamp):
+            raise InputError(
+                f"{self.file_name}: the file changed while it was read. "
+                "Run again once it is complete."
+            )
 
 
 def find_sources(

@@ -5,7 +5,14 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from wayfolk.jobs.database import Query
 from wayfolk.jobs.settings import Settings
@@ -17,6 +24,23 @@ def _make_absolute(path: Path, info: ValidationInfo) -> Path:
     return Path(os.path.normpath(folder / path.expanduser()))
 
 
+def _list_spellings(given: Any) -> list[str]:
+    return [str(one) for one in (given if isinstance(given, list) else [given])]
+
+
+def _check_expression(expression: str) -> str:
+    import polars as pl
+
+    try:
+        pl.Series([""]).str.contains(expression)
+    except pl.exceptions.PolarsError as error:
+        cause = str(error).partition("error: ")[2].rpartition("error: ")[2].splitlines()[0]
+        raise ValueError(f"not a regular expression that can be run: {cause}.") from None
+    return expression
+
+
+Spellings = Annotated[list[str], BeforeValidator(_list_spellings)]
+Expression = Annotated[str, AfterValidator(_check_expression)]
 JobPath = Annotated[Path, AfterValidator(_make_absolute)]
 Header = str | PositiveInt
 SOURCES = ("path", "postgres", "job")  # the keys of an input that say where its rows are
@@ -45,6 +69,18 @@ class Input(Settings):
     """Our column = yours: a header, a list of headers, or a position from 1 if there is none."""
     ignore: list[str] = []
     """Columns to leave out."""
+    where: dict[str, Spellings] = {}
+    """Keep only the rows that have one of these values in each of these columns."""
+    values: dict[str, dict[str, Spellings]] = {}
+    """By column, our value = yours:  values.kind = { sms = ["SMO", "SMT"] }"""
+    missing: dict[str, Spellings] = {}
+    """By column, what stands for unknown:  missing = { age = [0] }"""
+    units: dict[str, str] = {}
+    """By column, the unit of your numbers:  units = { duration_s = "ms" }"""
+    extract: dict[str, Expression] = {}
+    """By column, a regular expression for the part to keep. Each match is a value."""
+    timezone: str | None = None
+    """The zone of times that name none, if not the job's; or a column with each row's zone."""
     time_format: str | None = None
     """day_first, month_first, epoch_s, epoch_ms, excel, or a pattern such as %d/%m/%Y %H:%M."""
     encoding: str | None = None
@@ -53,6 +89,8 @@ class Input(Settings):
     """The character between fields. Detected if absent."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Detected if absent."""
+    pattern: Expression | None = None
+    """For a log that is no table: a regular expression whose named groups are the columns."""
     sheet: str | None = None
     """The sheet of an Excel file. Needed when several have the right columns."""
 

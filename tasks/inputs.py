@@ -1,51 +1,73 @@
-"""The nodes that take a job's files into the workspace: ingest, desensitize, gather."""
+"""The nodes that take a job's files into the workspace: ingest, decide, desensitize, gather."""
 
+from dataclasses import replace
+from itertools import chain, groupby
 from pathlib import Path
 
-import polars as pl
-import pyarrow as pa
-
-from wayfolk.storage.artifacts import Artifact, store
-from wayfolk.storage.retention import note_tables, open_ledger
-from wayfolk.storage.tables import ROW_GROUP, StoredFile, Table, Tables
+from wayfolk.storage.artifacts import Artifact, find_stored, store
+from wayfolk.storage.meanings import Meaning
+from wayfolk.storage.retention import note_spelling, note_tables
+from wayfolk.storage.tables import StoredFile, Table, Tables
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.ids import refuse_merged_ids
-from wayfolk.tasks.desensitize.rows import RowReader
+from wayfolk.tasks.desensitize.repeats import drop_repeats
 from wayfolk.tasks.desensitize.spellings import Sources
-from wayfolk.tasks.ingest import quality
+from wayfolk.tasks.desensitize.writing import store_blank, store_files
+from wayfolk.tasks.ingest import deciding, plausibility, population, quality
 from wayfolk.tasks.ingest.days import check_day_sizes, list_dated, wait_for_files
-from wayfolk.tasks.ingest.plan import Plan, Planned, Request, plan_file
+from wayfolk.tasks.ingest.lots import deal_lots
+from wayfolk.tasks.ingest.plan import Planned, Surveyed, plan_files, refuse_unknown_columns
 from wayfolk.tasks.ingest.requests import list_requests
+from wayfolk.tasks.ingest.sampling import choose_deciding
+from wayfolk.tasks.ingest.sources import Request
+from wayfolk.tasks.ingest.survey import Survey, survey_files
 from wayfolk.tasks.node import each, node
 from wayfolk.tasks.runs import Run
 
-PLAN_VERSION, TABLE_VERSION = 1, 1  # as a cached task's, of `ingest` and of `desensitize`
+SURVEY_VERSION, MEANING_VERSION = 1, 1  # as a cached task's
 
 
-class StoredPlan(Artifact):
-    plan: Plan
+class StoredSurvey(Artifact):
+    survey: Survey
+
+
+class StoredMeaning(Artifact):
+    meaning: Meaning
 
 
 def read_inputs(run: Run) -> tuple[Tables, Sources]:
     """Ingest and desensitize every file of the job, the opt-outs first."""
-    rules, is_dated = Rules.of(run.job), bool(list_dated(run))
+    rules, is_dated = Rules.of(run.job, run.conventions), bool(list_dated(run))
     note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
     if is_dated:
         wait_for_files(run)
-    planned = each(ingest, list_files(run))
+    planned, meanings = plan_inputs(run)
     lists = [file for file in planned if file.request.name == "opt_out"]
     others = [file for file in planned if file.request.name != "opt_out"]
-    opt_outs = each(desensitize, lists, rules, [])
-    files = list(
-        zip(opt_outs + each(desensitize, others, rules, opt_outs), lists + others, strict=True)
-    )
+    opt_outs = _desensitize_all(lists, rules, [])
+    files = list(zip(opt_outs + _desensitize_all(others, rules, opt_outs), lists + others, strict=True))
     is_log = {part: file.request.schema.is_log for part, file in files}
     note_tables(run.job.name, run.job.retention_days, is_log)
-    tables = gather_tables(run, sources := Sources(rules, files), opt_outs)
+    tables, sources = gather_tables(run, Sources(rules, files, meanings))
     if is_dated:
         check_day_sizes(run, tables)
     return tables, sources
+
+
+def plan_inputs(run: Run) -> tuple[list[Planned], dict[str, Meaning]]:
+    """The plan for each file, and what each input means."""
+    requests = list_files(run)
+    lots = each(ingest, [requests[lot] for lot in deal_lots(requests)])
+    inputs = [list(files) for _, files in groupby(chain(*lots), lambda file: file.request.name)]
+    decided = each(decide, inputs, run)
+    planned = [file for files, _ in decided for file in files]
+    return planned, {files[0].request.name: meaning for files, meaning in decided}
+
+
+def _desensitize_all(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) -> list[StoredFile]:
+    lots = [files[lot] for lot in deal_lots([file.request for file in files])]
+    return list(chain(*each(desensitize, lots, rules, opt_outs)))
 
 
 @node
@@ -55,77 +77,98 @@ def list_files(run: Run) -> list[Request]:
 
 
 @node
-def ingest(request: Request) -> Planned:
-    """Work out how to read a file. One that has not changed since is not opened."""
-    if request.source.postgres:
-        return Planned(request, [], plan_file(request))
-    stamp = request.stamp()
-
-    def build(folder: Path) -> None:
-        StoredPlan(plan=plan_file(request)).write(folder)
-        request.refuse_changed(stamp)
-
-    stored = store(StoredPlan, "derived/plan", [PLAN_VERSION, request, stamp], build)
-    return Planned(request, stamp, stored.plan)
-
-
-@node
-def desensitize(planned: Planned, rules: Rules, opt_outs: list[StoredFile]) -> StoredFile:
-    """Stream a file's rows into the workspace: valid, pseudonymised and without opt-outs."""
-    request = planned.request
-    opt_outs = opt_outs if request.schema.people_columns else []
-
-    def build(folder: Path) -> None:
-        excluded = Exclusions.read(_read_lists(opt_outs))
-        try:
-            _write_rows(folder, RowReader(request, planned.plan, rules, excluded))
-        finally:
-            request.refuse_changed(planned.stamp)
-
-    key = [TABLE_VERSION, planned.plan, request.schema, rules, opt_outs]
-    return store(StoredFile, f"tables/{request.name}", key, build)
+def ingest(requests: list[Request]) -> list[Surveyed]:
+    """Look at a lot of files. One that has not changed since is not opened."""
+    stamps = [request.stamp() for request in requests]
+    keys = [[SURVEY_VERSION, *one] for one in zip(requests, stamps, strict=True)]
+    held = [find_stored(StoredSurvey, "derived/survey", key) for key in keys]
+    surveys = {k: one.survey for k, one in enumerate(held) if one and stamps[k]}
+    new = [k for k in range(len(requests)) if k not in surveys]
+    for k, survey in zip(new, survey_files([requests[k] for k in new]), strict=True):
+        surveys[k] = survey
+        requests[k].refuse_changed(stamps[k])
+        if stamps[k]:
+            store(StoredSurvey, "derived/survey", keys[k], StoredSurvey(survey=survey).write)
+    return [Surveyed(request, stamps[k], surveys[k]) for k, request in enumerate(requests)]
 
 
 @node
-def gather_tables(run: Run, sources: Sources, opt_outs: list[StoredFile]) -> Tables:
+def decide(files: list[Surveyed], run: Run) -> tuple[list[Planned], Meaning]:
+    """Decide what an input means, or take it from the model, and plan each of its files."""
+    name, trained = files[0].request.name, run.trained_on
+    if trained and name != "opt_out" and name in trained.meanings:
+        meaning = trained.meanings[name]
+    else:
+        types = trained.columns.get(name, {}) if trained else None
+        meaning = replace(deciding.decide_named(files), conventions=run.conventions)
+        meaning = _decide_further(choose_deciding(files), meaning, run.job.allow_sensitive, types)
+    if trained:
+        deciding.refuse_missing_columns(files, meaning)
+    else:
+        refuse_unknown_columns(files)
+        plausibility.refuse_unmapped(files)
+    return plan_files(files, meaning), meaning
+
+
+def _decide_further(
+    files: list[Surveyed], meaning: Meaning, allowed: list[str], types: dict | None
+) -> Meaning:
+    if not files:
+        return replace(meaning, roles=types or {})
+
+    def build(folder: Path) -> None:
+        StoredMeaning(meaning=deciding.decide_further(files, meaning, allowed, types)).write(folder)
+
+    source = files[0].request.source.model_dump(exclude={"path", "postgres"})
+    key = [MEANING_VERSION, [file.survey for file in files], source, files[0].request.schema]
+    return store(StoredMeaning, "derived/meaning", [*key, meaning, allowed, types], build).meaning
+
+
+@node
+def desensitize(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) -> list[StoredFile]:
+    """Stream a lot of files into the workspace: valid, pseudonymised and without opt-outs."""
+    return store_files(files, rules, opt_outs if files[0].request.schema.people_columns else [])
+
+
+@node
+def gather_tables(run: Run, sources: Sources) -> tuple[Tables, Sources]:
     """Join each input's files into a table, and stop if an input cannot be used."""
-    parts = [part for part, _ in sources.files]
-    reads = [quality.FileRead(file.request, file.plan, part.tally) for part, file in sources.files]
-    tables, assessed = {}, {}
-    for name in dict.fromkeys(file.request.name for file in reads):
-        files = [file for file in reads if file.request.name == name]
-        assessed[name] = quality.assess_input(files)
-        quality.refuse_unusable(run.job, files, assessed[name])
-        if (used := quality.drop_repeats(files)) and name != "opt_out":
-            known = None if run.trained_on is None else run.trained_on.columns.get(name, {})
-            tables[name] = Table(
-                name,
-                parts=tuple(parts[reads.index(file)] for file in used),
-                others=quality.type_other_columns(used, known),
-                is_numbered=used[0].is_numbered,
-                keeps_hashes=used[0].request.schema.others == "measured",
-                rows=assessed[name]["rows_kept"],
-                files=tuple(file.request.path for file in used),
-                source=quality.name_files(used),
-            )
-            assessed[name]["notes"] |= quality.count_words_among_numbers(used, tables[name].others)
-    refuse_merged_ids(
-        {one.source: [part.variants for part in one.parts] for one in tables.values()}
+    is_scoring, inputs = bool(run.trained_on), {}
+    for name, group in groupby(sources.files, lambda pair: pair[1].request.name):
+        parts, planned = zip(*group, strict=True)
+        files = list(map(quality.FileRead.of, planned, drop_repeats(list(parts))))
+        inputs[name] = quality.InputRead(files, sources.meanings[name])
+        quality.refuse_unusable(run.job, inputs[name], is_scoring)
+        plausibility.refuse_implausible(inputs[name], is_scoring)
+    lists = inputs["opt_out"].parts if "opt_out" in inputs else ()
+    alerts = quality.check_opt_outs(inputs, Exclusions.read(lists).opted_out)
+    used = {name: one for name, one in inputs.items() if name != "opt_out"}
+    refuse_merged_ids({one.source: [part.variants for part in one.parts] for one in used.values()})
+    people, shares = population.check_people(used, run.kind)
+    plausibility.refuse_far_times(list(used.values()))
+    note_spelling((run.job.region, bool(run.job.case_sensitive_ids)))
+    tables = Tables(
+        {name: _join_files(one, sources.rules) for name, one in used.items()},
+        {name: one.assess(run.job.allow_sensitive) for name, one in inputs.items()},
+        alerts,
+        {name: replace(one.meaning, people_share=shares.get(name, 1)) for name, one in used.items()},
+        [(name, f.name, f.part) for name in inputs for f in inputs[name].files if f.tally.rejected],
+        people,
     )
-    alerts = quality.check_opt_outs(reads, Exclusions.read(_read_lists(opt_outs)).opted_out)
-    with open_ledger() as ledger:
-        ledger.note_spelling((run.job.region, bool(run.job.case_sensitive_ids)))
-    return Tables(tables, assessed, alerts)
+    files = [(file.part, file.planned) for one in used.values() for file in one.files]
+    return tables, replace(sources, files=files)
 
 
-def _read_lists(opt_outs: list[StoredFile]) -> list[pl.DataFrame]:
-    return [pl.read_parquet(file, glob=False) for part in opt_outs for file in part.row_files]
-
-
-def _write_rows(folder: Path, reader: RowReader) -> None:
-    for number, rows in enumerate(reader):
-        path = folder / f"rows-{number:05}.parquet"
-        rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
-    pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
-    variants = pl.concat(reader.variants).unique().lazy() if reader.variants else None
-    StoredFile(tally=reader.tally, variants=variants).write(folder)
+def _join_files(read: quality.InputRead, rules: Rules) -> Table:
+    first, meaning = (read.used or read.files)[0].planned, read.meaning
+    return Table(
+        first.request.name,
+        parts=read.parts or (store_blank(first, meaning, rules),),
+        others=meaning.types,
+        flags=tuple(header for header, role in meaning.roles.items() if role == "flag"),
+        is_numbered=first.is_numbered,
+        keeps_hashes=first.request.schema.others == "measured",
+        rows=read.tally.rows,
+        files=tuple(file.planned.request.path for file in read.used or read.files[:1]),
+        source=read.source,
+    )

@@ -5,6 +5,7 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import copy_context
 from importlib import metadata
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
@@ -16,6 +17,7 @@ from prefect.utilities.annotations import quote
 
 from wayfolk.cores import available_cores, holding_core
 from wayfolk.errors import PassingError, WayfolkError
+from wayfolk.models.parallel import in_threads
 from wayfolk.storage.artifacts import AnyArtifact, store
 from wayfolk.storage.interruption import stop_if_interrupted
 from wayfolk.tasks.scrubbing import scrubbed
@@ -24,6 +26,17 @@ TASKS_A_CORE = 6
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
+
+
+class _Node(Task[Arguments, Value]):
+    """Outside a flow, and within another node, it is a plain function that needs no server."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return super().__call__(*args, **kwargs) if _is_wired() else self.fn(*args, **kwargs)
+
+
+def _is_wired() -> bool:
+    return bool(FlowRunContext.get()) and not TaskRunContext.get()
 
 
 def node(work: Callable[Arguments, Value]) -> Task[Arguments, Value]:
@@ -85,6 +98,9 @@ def each(task: Task[..., Value], items: Iterable[Any], *shared: Any) -> list[Val
     items, most = list(items), TASKS_A_CORE * available_cores()
     if not items:
         return []
+    if not _is_wired():
+        calls = [(copy_context(), item) for item in items]
+        return in_threads(lambda call: call[0].run(task.fn, call[1], *shared), calls)
     if is_clustered := bool(os.environ.get("WAYFOLK_DASK")):
         logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
     if is_clustered or len(items) <= most:
@@ -115,7 +131,7 @@ def stop_if_cancelled() -> None:
 
 
 def _as_task(work: Callable[Arguments, Value], name: str) -> Task[Arguments, Value]:
-    return Task(
+    return _Node(
         work,
         name=name,
         cache_policy=NO_CACHE,

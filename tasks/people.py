@@ -6,12 +6,12 @@ from datetime import date
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.schemas import FLAGS, YES_AND_NO
 from wayfolk.sensitive import ADULT_AGE
 
 UNDER_AGE = f"under {ADULT_AGE}"  # why a row has no score
 
-_YES = ["1", "yes", "y", "true", "t", "是", "ja", "oui"]
-_NO = ["0", "no", "n", "false", "f", "否", "nein", "non", "-1"]
+_YES, _NO = list(YES_AND_NO), [*YES_AND_NO.values(), "-1"]
 
 
 def age_on(columns: Collection[str], day: date | pl.Expr) -> pl.Expr:
@@ -43,8 +43,10 @@ def take_latest(rows: pl.LazyFrame, columns: dict[str, pl.Expr]) -> pl.LazyFrame
 def read_labels(labels: pl.Series, source: str, positive: str | None = None) -> pl.Series:
     """Text labels as booleans. Without `positive`, they must be an evident yes and no."""
     folded = labels.cast(pl.String).str.to_lowercase()
-    spellings = folded.drop_nulls().unique().sort()
     wanted = positive and positive.strip().lower()
+    if wanted != "-1" and folded.filter(folded != "-1").replace(FLAGS).n_unique() > 1:
+        folded = folded.replace("-1", None)  # beside a yes and a no, it is neither
+    spellings = folded.drop_nulls().unique().sort()
     if spellings.is_in(_YES + _NO).all() and (not wanted or wanted in _YES + _NO):
         return folded.is_in(_NO if wanted in _NO else _YES)
     if wanted and wanted in spellings:

@@ -10,6 +10,8 @@ from zoneinfo import ZoneInfo
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
 from wayfolk.storage.artifacts import Named
+from wayfolk.jobs.inputs import flatten_inputs
+from wayfolk.storage.meanings import FORMAT_1, Conventions, Meaning
 from wayfolk.storage.tables import Spellings, Tables
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import open_workspace
@@ -27,6 +29,7 @@ class Version(Result, Spellings):
 
     record: Annotated[dict[str, Any], Named("version")]
     profiles: dict[str, dict[str, Any]] = {}  # how its main inputs were spread in training
+    meanings: dict[str, Meaning] = {}  # of each input
     needs: list[str] = []  # inputs that scoring reads though it usually would not
 
     @classmethod
@@ -73,8 +76,14 @@ class Run(Generic[AnyJob_co]):
         """When scoring, how training read the inputs."""
         if not self.version:
             return None
-        record = self.version.record
-        return TrainedOn(record["columns"], record["format"] > 1, self.version.needs)
+        version, record = self.version, self.version.record
+        inputs = flatten_inputs(record["job"]["inputs"])
+        return TrainedOn(record["columns"], version.meanings, inputs, version.needs)
+
+    @property
+    def conventions(self) -> Conventions:
+        """How values are read: as the model that scores was trained."""
+        return FORMAT_1 if self.version and self.version.record["format"] == 1 else Conventions()
 
     def list_revealed_columns(self, tables: Tables) -> list[str]:
         """The columns of `people` that were not stored, if this run writes real ids."""

@@ -22,6 +22,7 @@ def fingerprint_rows(rows: pl.DataFrame) -> pl.Series:
     """A hash of each row that may be stored: unlike polars' own, no release changes it."""
     hashes = np.zeros(len(rows), np.uint64)
     for column in rows:
+        column = column.list.join("\x1f") if column.dtype == pl.List else column
         if column.dtype == pl.String:
             text = polars_hash.col("text").nchash.xxh3_64().fill_null(0)
             bits = column.to_frame("text").select(text).to_series().to_numpy()
@@ -34,9 +35,21 @@ def fingerprint_rows(rows: pl.DataFrame) -> pl.Series:
                 .to_numpy()
                 .view(np.uint64)
             )
-        hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MIXER
-        hashes ^= hashes >> np.uint64(29)
+        hashes = mix_hashes(hashes, bits)
     return pl.Series("_fingerprint", hashes)
+
+
+def mix_hashes(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """The rows' hashes with one more column's 64 bits in them."""
+    hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MIXER
+    hashes ^= hashes >> np.uint64(29)
+    return hashes
+
+
+def explode_lists(rows: Frame) -> Frame:
+    """A row for each item, where columns hold lists of one length."""
+    lists = [name for name, dtype in rows.collect_schema().items() if dtype == pl.List]
+    return rows.explode(lists, empty_as_null=True, keep_nulls=True) if lists else rows
 
 
 def list_commonest(values: pl.Series, min_count: int, most: int) -> list[str]:

@@ -1,5 +1,6 @@
 """Who is kept out of a run: the people who opted out, and those who were erased."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -7,6 +8,7 @@ import polars as pl
 
 from wayfolk.migrations import erasures
 from wayfolk.storage.retention import Spelling, open_ledger
+from wayfolk.storage.tables import StoredFile
 from wayfolk.storage.workspace import forgotten_file
 from wayfolk.tasks.desensitize.ids import Ids
 
@@ -28,9 +30,10 @@ class Exclusions:
     old_spellings: list[Spelling] = field(default_factory=list)  # of the erasures of format 1
 
     @classmethod
-    def read(cls, opt_outs: list[pl.DataFrame]) -> Self:
+    def read(cls, opt_outs: Sequence[StoredFile]) -> Self:
         """The workspace's erasures, and the rows of the job's opt-out lists."""
-        lists = [rows.rename(lambda name: name.removeprefix("person_id_")) for rows in opt_outs]
+        read = (pl.read_parquet(file, glob=False) for part in opt_outs for file in part.row_files)
+        lists = [rows.rename(lambda name: name.removeprefix("person_id_")) for rows in read]
         opted_out = pl.concat([_LISTED.to_frame(), *lists], how="diagonal")
         if not forgotten_file().exists():
             return cls(opted_out)

@@ -7,6 +7,7 @@ from functools import reduce
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.tasks.desensitize.names import sort_days, tidy_names
 from wayfolk.tasks.desensitize.phones import drop_country_code, spell_phone_numbers
 from wayfolk.tasks.desensitize.pseudonyms import check_digits, pseudonymise
 
@@ -32,6 +33,7 @@ _IGNORES_CASE = (
     rf"|^(?:{_WORD}|[\p{{L}}\p{{M}}.'-]+(?:[ ,/]+[\p{{L}}\p{{M}}.'-]+)+|\p{{L}}+[.'-]\p{{L}}+)$"
     r"|^(?:0x)?(?:[0-9a-f{}:-]{8,}|[0-9A-F{}:-]{8,})$"
 )
+_IP_ADDRESS = r"^([01]?\d\d?|2[0-4]\d|25[0-5])(\.([01]\d\d|2[0-4]\d|25[0-5])){3}$"
 _VALUE = pl.col("value")
 
 Change = Callable[[pl.Series], pl.Series]
@@ -48,10 +50,12 @@ class Ids:
     written: list[pl.Series]  # one for each column that the id is made of
     region: str | None = None
     case_sensitive: bool | None = None
-    decimal: str = "."
+    date_format: str | None = "iso"  # of a date beside a name; with None, both stay as written
 
     def __post_init__(self) -> None:
-        self._mended = _mend_and_join(self.written, self.decimal)
+        self._mended = _mend_and_join(self.written)
+        if self.date_format:
+            self._mended = tidy_names(self._mended, _UNSEEN_JOINT, self.date_format)
         self._folded = self._mended if self.case_sensitive else self._mended.str.to_lowercase()
         self._is_composite = self._mended.str.contains(_UNSEEN_JOINT, literal=True).fill_null(False)
         self._likeness: pl.DataFrame | None = None
@@ -97,7 +101,7 @@ class Ids:
         code. Two ids are alike if the `whole` of one is the `whole` or `national` of the other.
         """
         if self._likeness is None:
-            parts = self._folded.zip_with(self._is_composite, self.spelt)
+            parts = sort_days(self._folded, _UNSEEN_JOINT).zip_with(self._is_composite, self.spelt)
             bare = _map_parts(parts, _strip_to_essentials).alias("value")
             national = bare.to_frame().select(drop_country_code(_VALUE)).to_series()
             self._likeness = pl.select(
@@ -118,13 +122,12 @@ class Ids:
         return rows.with_columns(spelt=replace(self, written=[rows["spelt"]]).spelt)
 
 
-def mend_ids(values: pl.Series, decimal: str = ".", is_id: bool = True) -> pl.Series:
+def mend_ids(values: pl.Series, is_id: bool = True) -> pl.Series:
     """Undo what exports do to ids without loss: `="007"`, `'007'`, `123.00` and `1,234,567`."""
     if values.str.contains(r"^\+?[0-9A-Za-z_-]+$").all():
         return values.alias("value")
-    # An id has no fraction, so in a column of `7` and `1.234` the points mark thousands.
-    has_points = decimal == "," or (is_id and values.str.contains(r"^\d{1,3}(\.\d{3})*$").all())
-    thousands = r"[. ]" if has_points else r"[, ]"
+    # An id has no fraction, so its points mark thousands, unless it is an IP address.
+    thousands = r"^[1-9]\d{0,2}((,\d{3})+|( \d{3})+|(\.\d{3})+)$" if is_id else r"^[1-9]\d{0,2}( \d{3})+$"
     wrapped = rf'^(?:="(.*)"|[{_QUOTES}]+ *(.*?) *[{_QUOTES}]*)$'
     zeros = r"^(?:(-?\d{1,3})[.,](?:0{1,2}|0{4,})|(-?\d{4,})[.,]0+|(.{10})[ T]00:00:00(?:\.0+)?)$"
     return (
@@ -132,8 +135,8 @@ def mend_ids(values: pl.Series, decimal: str = ".", is_id: bool = True) -> pl.Se
         .select(_VALUE.str.normalize("NFKC").str.replace_all(r"[\u200b-\u200f\ufeff\x00]", ""))
         .select(_VALUE.str.replace(wrapped, "${1}${2}").str.replace(zeros, "${1}${2}${3}"))
         .select(
-            pl.when(_VALUE.str.contains(rf"^[1-9]\d{{0,2}}({thousands}\d{{3}})+$"))
-            .then(_VALUE.str.replace_all(thousands, ""))
+            pl.when(_VALUE.str.contains(thousands) & ~_VALUE.str.contains(_IP_ADDRESS))
+            .then(_VALUE.str.replace_all("[,. ]", ""))
             .otherwise(_VALUE.str.replace_all(r"\s+", " "))
         )
         .to_series()
@@ -179,12 +182,12 @@ def refuse_merged_ids(variants: dict[str, list[pl.LazyFrame | None]]) -> None:
             raise InputError(f"{names}: in {len(merged):,} cases, two ids {cause}")
 
 
-def _mend_and_join(columns: list[pl.Series], decimal: str) -> pl.Series:
+def _mend_and_join(columns: list[pl.Series]) -> pl.Series:
     """The columns' text with an unseen mark between them, also where one column shows several."""
     if len(columns) == 1:
         joined = columns[0].str.replace_all(SHOWN_JOINT, _UNSEEN_JOINT, literal=True)
-        return _map_parts(joined, lambda part: mend_ids(part, decimal), _UNSEEN_JOINT)
-    parts = (mend_ids(column, decimal) for column in columns)
+        return _map_parts(joined, mend_ids, _UNSEEN_JOINT)
+    parts = map(mend_ids, columns)
     return reduce(lambda left, right: left + _UNSEEN_JOINT + right, parts)
 
 

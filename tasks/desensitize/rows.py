@@ -1,261 +1,276 @@
-"""Turning a file's batches into valid, pseudonymised rows, and counting what was wrong."""
+"""Turning files' batches into valid, pseudonymised rows, and counting what became of every line."""
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
 from wayfolk.errors import InputError
-from wayfolk.frames import fingerprint_rows
+from wayfolk.frames import explode_lists, fingerprint_rows, mix_hashes
 from wayfolk.models.parallel import streamed
-from wayfolk.schemas import fold_header
-from wayfolk.storage.tally import RAGGED, Tally
-from wayfolk.tasks.desensitize import text
-from wayfolk.tasks.desensitize.cells import ID_KINDS, VALUE, Cells, Rules, read_cells
+from wayfolk.storage.tally import Tally
+from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
+from wayfolk.tasks.desensitize.fields import Field, FieldReader
 from wayfolk.tasks.desensitize.ids import Ids
-from wayfolk.tasks.ingest import times
-from wayfolk.tasks.ingest.distinct import blank_missing, find_distinct
-from wayfolk.tasks.ingest.plan import Plan, Request
-from wayfolk.tasks.ingest.reader import Batch, read_batches
+from wayfolk.tasks.desensitize.pseudonyms import check_digits
+from wayfolk.tasks.desensitize.repeats import mark_repeats
+from wayfolk.tasks.ingest.distinct import find_distinct
+from wayfolk.tasks.ingest.lots import Joined
+from wayfolk.tasks.ingest.plan import Planned
+from wayfolk.tasks.ingest.reader import Batch
+from wayfolk.tasks.ingest.streaming import find_unwanted, group_alike, stream_files
 
 WRITTEN, PLAIN = ":written", ":plain"  # the endings of the columns that `with_raw_text` adds
-_FLOAT32_WHOLE = 2**24  # from here on, a 32-bit float cannot hold every whole number
+UNWANTED = "left out by `where`"
 
 
 @dataclass
-class _Field:
-    """One output column: what each distinct value became, and each row's index in them."""
+class Piece:
+    """One batch of one file, cleaned."""
 
-    results: pl.DataFrame
-    codes: np.ndarray
-
-    def rows_where(self, condition: pl.Expr) -> np.ndarray | None:
-        holds = self.results.select(condition.fill_null(False)).to_series().to_numpy()
-        return holds[self.codes] if holds.any() else None
+    file: Planned
+    tally: Tally
+    rejected: dict[str, np.ndarray]  # the lines that each rule struck
+    rows: pl.DataFrame = field(default_factory=pl.DataFrame)  # by the person's first byte
+    fingerprints: np.ndarray | None = None  # of each row: as stored, and of the whole line
+    people: list[np.ndarray] = field(default_factory=list)  # each one's number, and their rows
+    variants: list[pl.DataFrame] = field(default_factory=list)
 
 
 @dataclass
 class RowReader:
-    """Streams one file. `check`, `desensitize` and `--reveal` all read through it."""
+    """Streams files of one input. `desensitize`, `forget` and `--reveal` all read through it."""
 
-    request: Request
-    plan: Plan
+    files: list[Planned]
     rules: Rules
     excluded: Exclusions = field(default_factory=Exclusions)
     with_raw_text: bool = False  # for use in memory alone
-    tally: Tally = field(default_factory=Tally)
-    variants: list[pl.DataFrame] = field(default_factory=list)  # as `Ids.variants`, by `person`
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
-        """Batches of clean rows, each sorted by the first byte of the person's pseudonym."""
-        for rows, tally in streamed(self._clean_apart, self._batches()):
-            before = self.tally.rows
-            self.tally.add(tally)
-            if rows is not None:
-                if self.plan.numbers_rows(self.request):
-                    numbers = (pl.int_range(pl.len()) + before + 1).cast(pl.String)
-                    rows = rows.select(numbers.alias("person_id"), pl.all())
-                content = self.tally.content + int(fingerprint_rows(rows).to_numpy().sum())
-                self.tally.content = content % 2**64
-                yield rows
+        """Batches of clean rows."""
+        return (explode_lists(piece.rows) for piece in self.read_pieces())
+
+    def read_pieces(self) -> Iterator[Piece]:
+        """The pieces, in the order of the files. An empty file has none."""
+        for alike in group_alike(self.files):
+            numbered = 0
+            batches = stream_files(alike, alike[0].plan.positions)
+            for pieces in streamed(partial(self._clean, alike), batches):
+                for piece in pieces:
+                    if piece.file.is_numbered:
+                        numbers = (pl.int_range(pl.len()) + numbered + 1).cast(pl.String)
+                        piece.rows = piece.rows.select(numbers.alias("person_id"), pl.all())
+                        numbered += len(piece.rows)
+                    yield piece
+
+    def read_files(self) -> Iterator[Iterator[Piece]]:
+        """Each file's pieces. Those that are left unread are passed over."""
+        groups = groupby(self.read_pieces(), lambda piece: id(piece.file))
+        whose, pieces = next(groups, (None, iter(())))
+        for file in self.files:
+            yield pieces if whose == id(file) else iter(())
+            if whose == id(file):
+                whose, pieces = next(groups, (None, iter(())))
 
     def read_ids(self) -> Iterator[Ids]:
         """The ids of the people whom the rows are about, a batch and a column at a time."""
-        people = [ours for ours in self.request.schema.people_columns if ours in self.plan.columns]
-        for batch in self._batches() if people else ():
-            for ours in people:
-                yield self._find_cells(ours, batch)[0].ids
+        for reader, joined, name in self._read_columns(self.files[0].request.schema.people_columns):
+            yield reader.find_cells(name, joined)[0].ids
 
-    def _batches(self) -> Iterator[Batch]:
-        if self.plan.positions:
-            with self.request.masking():
-                yield from read_batches(self.request, self.plan.layout, self.plan.positions)
+    def read_texts(self) -> Iterator[pl.DataFrame]:
+        """Each batch's `column`s of text: their distinct `stored` values, with the `text` of each."""
+        names = list(dict.fromkeys(name for file in self.files for name in file.plan.columns))
+        for reader, joined, name in self._read_columns(names):
+            results = reader.read(name, joined).results
+            yield explode_lists(results.select(column=pl.lit(name), stored="value", text="plain"))
 
-    def _find_cells(self, ours: str, batch: Batch) -> tuple[Cells, np.ndarray]:
-        """The distinct cells of one of our columns, and each row's index in them."""
-        column, positions = self.request.schema.columns[ours], self.plan.columns[ours]
-        where = f"{self.request.file_name}: '{ours}'"
-        if column.kind in ID_KINDS:
-            _refuse_short_floats([batch.columns[position] for position in positions], where)
-        distinct = find_distinct([batch.columns[position] for position in positions])
-        is_name = column.kind in ("name", "surname")
-        parts = [
-            blank_missing(part, is_name or position in self.plan.keeps_na)
-            for part, position in zip(distinct.values, positions, strict=True)
+    def _read_columns(self, names: list[str]) -> Iterator[tuple[FieldReader, Joined, str]]:
+        for alike in group_alike(self.files):
+            plan, reader = alike[0].plan.only(names), FieldReader(alike[0], self.rules, self.excluded)
+            for joined in stream_files(alike, plan.positions) if plan.columns else ():
+                yield from ((reader, joined, name) for name in plan.columns)
+
+    def read_nothing(self) -> pl.DataFrame:
+        """The columns that the first file's rows would have."""
+        empty = dict.fromkeys(self.files[0].plan.positions, pa.chunked_array([], pa.string()))
+        return self._clean(self.files, Joined([0], [Batch(empty, np.empty(0, np.int64))]))[0].rows
+
+    def _clean(self, files: list[Planned], joined: Joined) -> list[Piece]:
+        reader = FieldReader(files[joined.files[0]], self.rules, self.excluded)
+        try:
+            fields = {name: reader.read(name, joined) for name in reader.file.plan.columns}
+        except InputError:
+            for file, batch in zip(joined.files, joined.batches, strict=True) if joined.files[1:] else ():
+                self._clean(files, Joined([file], [batch]))  # so that the right file is named
+            raise
+        return _Cleaning([files[k] for k in joined.files], joined, fields, self.with_raw_text).run()
+
+
+class _Cleaning:
+    """Takes the rows of joined batches through their fates, and deals the rest back to each."""
+
+    def __init__(
+        self, files: list[Planned], joined: Joined, fields: dict[str, Field], with_raw_text: bool
+    ) -> None:
+        self.file, self.joined, self.fields = files[0], joined, fields
+        self.with_raw_text, self.schema = with_raw_text, self.file.request.schema
+        self.people = [fields[ours] for ours in self.schema.people_columns if ours in fields]
+        self.is_kept = np.ones(len(joined.lines), bool)
+        self.pieces = [
+            Piece(file, Tally(title_lines=batch.blank_lines), {file.plan.layout.ragged_rule: np.array(batch.ragged_lines)})
+            for file, batch in zip(files, joined.batches, strict=True)
         ]
-        time_format = self.plan.time_formats.get(ours, "iso")
-        cells = Cells(parts, column, self.rules, where, self.plan.decimal, time_format)
-        return cells, distinct.codes
 
-    def _clean_apart(self, batch: Batch) -> tuple[pl.DataFrame | None, Tally]:
-        """Each batch has a tally of its own, so that several can be cleaned at once."""
-        apart = replace(self, tally=Tally())
-        apart.tally.reject(RAGGED, batch.ragged_lines)
-        return apart._clean(batch) if len(batch.lines) else None, apart.tally
-
-    def _clean(self, batch: Batch) -> pl.DataFrame:
-        fields = {}
-        for ours in self.plan.columns:
-            cells, codes = self._find_cells(ours, batch)
-            fields[ours] = _Field(self._read_ours(ours, cells), codes)
-        for header in sorted(self.plan.others, key=fold_header):
-            distinct = find_distinct([batch.columns[self.plan.others[header]]])
-            results = self._read_other(header, distinct.values[0])
-            fields[f"other:{fold_header(header)}"] = _Field(results, distinct.codes)
-        kept = self._keep_rows(fields, batch.lines)
-        people = [fields[ours] for ours in self.request.schema.people_columns if ours in fields]
-        if people:
-            first_byte = people[0].results["value"].str.head(2).str.to_integer(base=16)
-            by_byte = first_byte.fill_null(0).cast(pl.UInt8).to_numpy()[people[0].codes[kept]]
-            kept = kept[np.argsort(by_byte, kind="stable")]
+    def run(self) -> list[Piece]:
+        self._leave_out_rows()
+        for name, one in self.fields.items():
+            self._count_cells(name, one)
+        stored = {name: self._select_stored(name, one) for name, one in self.fields.items()}
+        stored = {name: results for name, results in stored.items() if results.width}
+        fingerprints = self._fingerprint(stored)
+        kept = self._order_kept(fingerprints[1])
         rows = pl.concat(
-            [
-                self._gather(name, one, kept)
-                for name, one in fields.items()
-                if self._is_stored(name)
-            ],
+            [self._add_raw_text(name, results)[self.fields[name].codes[np.concatenate(kept)]] for name, results in stored.items()],
             how="horizontal",
         )
-        self.tally.rows += len(kept)
-        lists = [name for name, dtype in rows.schema.items() if dtype == pl.List]
-        return rows.explode(lists, empty_as_null=True, keep_nulls=True) if lists else rows
+        start = 0
+        for piece, own in zip(self.pieces, kept, strict=True):
+            piece.rows, start = rows.slice(start, len(own)), start + len(own)
+            piece.fingerprints = None if self.file.is_numbered else fingerprints[:, own]
+            piece.rejected = {rule: lines for rule, lines in piece.rejected.items() if len(lines)}
+            piece.tally.rejected = Counter({rule: len(one) for rule, one in piece.rejected.items()})
+            piece.tally.rows, piece.tally.content = len(own), int(fingerprints[0, own].sum())
+        self._note_times(kept)
+        for one in self.people:
+            self._note_people(one, kept)
+        return self.pieces
 
-    def _is_stored(self, name: str) -> bool:
-        column = self.request.schema.columns.get(name)
-        return column is None or column.stored_as not in self.plan.columns
+    def _take_out(self, rows: np.ndarray | None) -> Iterator[tuple[Piece, np.ndarray]]:
+        """Leave out those of the rows that are still kept, and give each piece's lines."""
+        if rows is not None and (taken := rows & self.is_kept).any():
+            self.is_kept &= ~taken
+            for piece, batch, own in zip(self.pieces, self.joined.batches, self.joined.split(taken), strict=True):
+                if own.any():
+                    yield piece, batch.lines[own]
 
-    def _read_ours(self, ours: str, cells: Cells) -> pl.DataFrame:
-        column, parts, results = cells.column, cells.parts, read_cells(cells)
-        is_missing = pl.any_horizontal(
-            [part.is_null().alias(str(k)) for k, part in enumerate(parts)]
-        )
-        is_missing |= pl.col("is_absent") if "is_absent" in results else False
-        fault = pl.coalesce(
-            pl.col("fault") if "fault" in results else pl.lit(None, pl.String),
-            pl.when(VALUE.is_null() & ~is_missing).then(pl.lit("is unreadable")),
-            pl.when(is_missing & (not column.nullable)).then(pl.lit("is missing")),
-        )
-        results = results.with_columns(
-            fault=ours + " " + fault,
-            note=ours + " " + (pl.col("note") if "note" in results else pl.lit(None, pl.String)),
-            is_blank=self._is_blank(parts[0], self.plan.columns[ours][0]),
-        )
-        if column.lenient:
-            results = results.with_columns(
-                value=pl.when(pl.col("fault").is_null()).then(VALUE),
-                note=pl.col("fault") + ", and was left empty",
-                fault=pl.lit(None, pl.String),
-            )
-        if column.kind == "peer":
-            rows = self.excluded.find_opted_out(cells.ids).filter("is_sure")["row"]
-            is_out = self.excluded.is_erased(cells.ids).scatter(rows.unique().sort(), True)
-            return results.with_columns(value=pl.when(~is_out).then(VALUE))
-        if column.kind in ("person", "listed"):
-            return results.with_columns(is_excluded=self._find_excluded(cells))
-        return results
+    def _take_out_by(self, result: str) -> Iterator[tuple[Piece, str, np.ndarray]]:
+        for one in self.fields.values():
+            labels, places = one.label_rows(result) or ([], None)
+            for place, label in enumerate(labels, 1):
+                for piece, lines in self._take_out(places == place):
+                    yield piece, label, lines
 
-    def _find_excluded(self, cells: Cells) -> pl.Series:
-        """Who opted out or was erased. The tally notes how the list matched, and doubtful ids."""
-        matches = self.excluded.find_opted_out(cells.ids)
-        exact = matches.filter("is_exact")
-        is_out = self.excluded.is_erased(cells.ids).scatter(exact["row"].unique().sort(), True)
-        self.tally.listed_found.update(exact["listed"])
-        self.tally.listed_alike.update(matches.filter(~is_out.gather(matches["row"]))["listed"])
-        variants = cells.ids.variants() if cells.column.kind == "person" else pl.DataFrame()
-        if any(column.count() for column in variants):
-            person = cells.ids.pseudonyms.str.head(15).str.to_integer(base=16)
-            is_in_doubt = pl.any_horizontal(pl.exclude("person").is_not_null())
-            self.variants.append(variants.with_columns(person=person).filter(is_in_doubt, ~is_out))
-        return is_out
+    def _leave_out_rows(self) -> None:
+        layout, plan = self.file.plan.layout, self.file.plan
+        written = [name for name in self.fields if plan.columns[name].positions[0] < layout.own_width]
+        blanks = [self.fields[name].rows_where("is_blank") for name in written]
+        if blanks and all(blank is not None for blank in blanks):
+            for piece, lines in self._take_out(np.all(np.array(blanks), axis=0)):
+                piece.tally.title_lines += len(lines)
+        for piece, lines in self._take_out(find_unwanted(self.joined, plan) if plan.where else None):
+            piece.tally.filtered[UNWANTED] = len(lines)
+        for one in self.people:
+            for piece, lines in self._take_out(one.rows_where("is_excluded")):
+                piece.tally.opted_out += len(lines)
+        for name, one in self.fields.items():
+            self._count_marks(name, one)
+        for piece, why, lines in self._take_out_by("filter"):
+            piece.tally.filtered[why] = len(lines)
+        for piece, rule, lines in self._take_out_by("fault"):
+            piece.rejected[rule] = lines
 
-    def _read_other(self, header: str, values: pl.Series) -> pl.DataFrame:
-        position = self.plan.others[header]
-        written = blank_missing(values, position in self.plan.keeps_na)
-        plain, is_amount = text.tidy_cells(
-            written, self.plan.decimal, position in self.plan.numeric
-        )
-        stored, note = self._blur(plain, position), pl.lit(None, pl.String)
-        if header in self.plan.dates:
-            days = times.parse_times(written, self.plan.dates[header])["wall"].dt.date()
-            stored = days.cast(pl.String)
-        elif position in self.plan.codes:
-            stored = text.hash_text(plain)
-        elif is_amount.sum() < plain.count() and self.request.schema.others == "compared":
-            stored = stored.zip_with(is_amount, text.hash_names(plain))
-        elif is_amount.sum() < plain.count():
-            plain = plain.zip_with(is_amount, text.empty_identifiers(plain))
-            stored = stored.zip_with(is_amount, text.hash_text(plain))
-            note = pl.when(plain.is_null() & written.is_not_null()).then(
-                pl.lit(f"{header} holds what looks like an identifier, and was left empty")
-            )
-        return pl.DataFrame({"value": stored, "plain": plain, "written": written}).with_columns(
-            fault=pl.lit(None, pl.String), note=note, is_blank=self._is_blank(written, position)
-        )
+    def _count(self, one: Field, result: str) -> Iterator[tuple[Tally, Counter[str]]]:
+        """For each piece, its kept rows by the text of a result."""
+        if found := one.label_rows(result):
+            labels, places = found
+            for piece, own in zip(self.pieces, self.joined.split(places * self.is_kept), strict=True):
+                counts = np.bincount(own, minlength=len(labels) + 1)[1:].tolist()
+                yield piece.tally, +Counter(dict(zip(labels, counts, strict=True)))
 
-    def _blur(self, numbers: pl.Series, position: int) -> pl.Series:
-        if self.plan.rounds_numbers:
-            return text.blur_numbers(numbers, text.SIGNIFICANT_DIGITS)
-        if position in self.plan.identifying:  # as coarse as it can be without changing a score
-            return numbers.cast(pl.Float64, strict=False).cast(pl.Float32).cast(pl.String)
-        return numbers
+    def _count_marks(self, name: str, one: Field) -> None:
+        for tally, counts in self._count(one, "mark"):
+            tally.marks[name] = counts
 
-    def _is_blank(self, texts: pl.Series, position: int) -> pl.Series:
-        """Empty cells, and those of a header that comes again where files were joined."""
-        header = self.plan.layout.header[position] if self.plan.layout.header else ""
-        return (texts == header).fill_null(True)
+    def _count_cells(self, name: str, one: Field) -> None:
+        for tally, counts in self._count(one, "note"):
+            tally.notes.update(counts)
 
-    def _keep_rows(self, fields: dict[str, _Field], lines: np.ndarray) -> np.ndarray:
-        blanks = [one.rows_where(pl.col("is_blank")) for one in fields.values()]
-        is_kept = np.ones(len(lines), bool)
-        if all(blank is not None for blank in blanks):
-            is_kept = ~np.all(np.array(blanks), axis=0)
-        for ours in fields.keys() & set(self.request.schema.people_columns):
-            opted_out = fields[ours].rows_where(pl.col("is_excluded"))
-            if opted_out is not None:
-                self.tally.opted_out += int((opted_out & is_kept).sum())
-                is_kept &= ~opted_out
-        for one in fields.values():
-            for rule in one.results["fault"].drop_nulls().unique(maintain_order=True):
-                is_faulty = one.rows_where(pl.col("fault") == rule) & is_kept
-                self.tally.reject(rule, lines[is_faulty])
-                is_kept &= ~is_faulty
-        return np.flatnonzero(is_kept)
+    def _name_stored(self, name: str) -> str:
+        column = self.schema.columns.get(name)
+        return (column and column.stored_as) or name
 
-    def _gather(self, name: str, one: _Field, kept: np.ndarray) -> pl.DataFrame:
-        codes = one.codes[kept]
-        if one.results["note"].count() or name.startswith("other:"):
-            counted = one.results.with_columns(rows=np.bincount(codes, minlength=len(one.results)))
-            self._count_cells(name, counted.filter(pl.col("rows") > 0))
-        column = self.request.schema.columns.get(name)
-        name = (column and column.stored_as) or name
-        derived = {key: name + key for key in one.results.columns if key.startswith("_")}
-        if self.with_raw_text:
-            raw = {"plain": name + PLAIN, "written": name + WRITTEN}
-            derived |= {key: raw[key] for key in raw if key in one.results}
-        return one.results.select("value", *derived).rename({"value": name, **derived})[codes]
+    def _select_stored(self, name: str, one: Field) -> pl.DataFrame:
+        """The results that are stored, under their names in the table."""
+        if (stored := self._name_stored(name)) != name and stored in self.fields:
+            return pl.DataFrame()
+        derived = [key for key in one.results.columns if key.startswith("_")]
+        return pl.DataFrame({stored: one.results["value"]} | {stored + key: one.results[key] for key in derived})
 
-    def _count_cells(self, name: str, counted: pl.DataFrame) -> None:
-        notes = counted.drop_nulls("note").group_by("note").agg(pl.sum("rows"))
-        self.tally.notes.update(dict(notes.iter_rows()))
-        if name.startswith("other:"):
-            is_number = VALUE.cast(pl.Float64, strict=False).is_not_null()
-            counts = counted.drop_nulls("value").select(
-                numbers=pl.col("rows").filter(is_number).sum(),
-                texts=pl.col("rows").filter(~is_number).sum(),
-                distinct_numbers=is_number.sum(),
-                distinct_texts=VALUE.filter(~is_number).str.to_lowercase().n_unique(),
-            )
-            self.tally.others[name.removeprefix("other:")] = Counter(counts.row(0, named=True))
+    def _add_raw_text(self, name: str, stored: pl.DataFrame) -> pl.DataFrame:
+        results, raw = self.fields[name].results, {"plain": PLAIN, "written": WRITTEN}
+        if not self.with_raw_text:
+            return stored
+        return stored.hstack([results[key].alias(name + raw[key]) for key in raw if key in results])
 
+    def _fingerprint(self, stored: dict[str, pl.DataFrame]) -> np.ndarray:
+        """Two hashes of each row: as it is stored, and with all else that its line holds."""
+        hashes = np.zeros(len(self.is_kept), np.uint64)
+        for name, results in stored.items():
+            hashes = mix_hashes(hashes, fingerprint_rows(results).to_numpy()[self.fields[name].codes])
+        whole = hashes
+        for position in self.file.plan.telling:
+            distinct = find_distinct([self.joined.columns[position]])
+            digits = check_digits(distinct.values[0].fill_null("")).cast(pl.UInt64).to_numpy()
+            whole = mix_hashes(whole, digits[distinct.codes])
+        return np.stack([hashes, whole])
 
-def _refuse_short_floats(columns: list[pa.ChunkedArray], where: str) -> None:
-    for column in columns:
-        if pa.types.is_float32(column.type) and (pl.Series(column).abs() >= _FLOAT32_WHOLE).any():
-            raise InputError(
-                f"{where} has long ids as 32-bit floats, which have lost their last digits. "
-                "Export the column again as text."
-            )
+    def _order_kept(self, fingerprints: np.ndarray) -> list[np.ndarray]:
+        """Each piece's rows that are no repeats within it, by the first byte of the pseudonym."""
+        if self.people:
+            first_bytes = (self.people[0].results["person"].fill_null(0).to_numpy() >> 52).astype(np.uint8)
+        kept = []
+        for piece, start, own in zip(self.pieces, self.joined.bounds, self.joined.split(self.is_kept), strict=False):
+            rows = start + np.flatnonzero(own)
+            if not self.file.is_numbered:
+                is_repeat = mark_repeats(fingerprints[rows])
+                piece.tally.repeated, rows = int(is_repeat.sum()), rows[~is_repeat]
+            if self.people:
+                rows = rows[np.argsort(first_bytes[self.people[0].codes[rows]], kind="stable")]
+            kept.append(rows)
+        return kept
+
+    def _note_times(self, kept: list[np.ndarray]) -> None:
+        names = [name for name, column in self.schema.columns.items() if column.kind == "time"]
+        if not names or not (one := self.fields.get(names[0])):
+            return
+        times = one.results["value"]
+        moments = times.to_physical().cast(pl.Float64).to_numpy()
+        hours = times.dt.hour().fill_null(0).to_numpy()
+        for piece, rows in zip(self.pieces, kept, strict=True):
+            counts = np.bincount(one.codes[rows], minlength=len(times))
+            if len(held := moments[counts > 0]) and not np.isnan(held).any():
+                piece.tally.span_ms = int(held.min()), int(held.max())
+                by_hour = np.bincount(hours, counts).astype(int).tolist()
+                piece.tally.hours = +Counter(dict(enumerate(by_hour)))
+
+    def _note_people(self, one: Field, kept: list[np.ndarray]) -> None:
+        numbers = one.results["person"].fill_null(0).to_numpy()
+        for piece, rows, codes in zip(self.pieces, kept, self.joined.split(one.codes), strict=True):
+            counts = np.bincount(one.codes[rows], minlength=len(numbers))
+            piece.people.append(np.stack([numbers[counts > 0], counts[counts > 0]]))
+            if len(rows):
+                line = self.joined.lines[rows[np.argmax(one.codes[rows] == counts.argmax())]]
+                piece.tally.busiest = max(piece.tally.busiest, (int(counts.max()), int(line)))
+            is_held = np.bincount(codes, minlength=len(numbers)) > 0
+            if one.listed is not None and len(one.listed):
+                listed = one.listed.filter(is_held[one.listed["row"].to_numpy()])
+                piece.tally.listed_found.update(listed.filter("is_exact")["listed"])
+                piece.tally.listed_alike.update(listed.filter(~pl.col("is_exact"))["listed"])
+            if one.variants is not None:
+                piece.variants.append(one.variants.filter(is_held[one.variants["row"].to_numpy()]).drop("row"))

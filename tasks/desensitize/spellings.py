@@ -1,17 +1,20 @@
 """Which hashed text is spelt out: only what a training run sees many people share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import polars as pl
 
 from wayfolk.sensitive import MIN_GROUP, is_sensitive, warn_of_unjudged
 from wayfolk.storage.masking import column_key
+from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.tables import Spellings, StoredFile, Table, Tables
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
 from wayfolk.tasks.ingest.identifying import holds_identifier
 from wayfolk.tasks.ingest.plan import Planned
+from wayfolk.tasks.ingest.lots import deal_lots
+from wayfolk.tasks.ingest.survey import name_other
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.results import Notes, Result
 
@@ -29,13 +32,15 @@ class Sources:
 
     rules: Rules
     files: list[tuple[StoredFile, Planned]] = field(compare=False)
+    meanings: dict[str, Meaning] = field(compare=False)
 
     def of(self, table: Table) -> list[tuple[StoredFile, Planned]]:
-        return [(part, file) for part, file in self.files if part in table.parts]
+        parts = set(table.parts)
+        return [(part, file) for part, file in self.files if part in parts and part.tally.rows]
 
     def list_text_columns(self, table: Table) -> list[str]:
         """The columns that are stored as hashes and may be spelt out."""
-        schema = self.of(table)[0][1].request.schema
+        schema = next(file for _, file in self.files if file.request.name == table.name).request.schema
         named = [name for name, column in schema.columns.items() if column.kind == "category"]
         further = table.list_others("text") if schema.others != "compared" else []
         return named + further
@@ -46,7 +51,7 @@ class Sources:
         )
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def find_shared_text(tables: Tables, sources: Sources, allowed: list[str]) -> SharedText:
     """Spell out the values that `MIN_GROUP` people share. A sensitive one is spelt as nothing."""
     shared, alerts = [VALUES.to_frame()], []
@@ -96,13 +101,13 @@ def count_people(table: Table, columns: list[str]) -> pl.DataFrame:
 
 def read_text(table: Table, wanted: pl.DataFrame, sources: Sources) -> pl.DataFrame:
     """Add the `text` of each `stored` value, from as few of the table's files as it takes."""
-    found = [wanted.clear().with_columns(text=pl.lit("", pl.String))]
-    for part, file in sources.of(table):
-        names = wanted["column"].unique().to_list()
-        held = replace(table, parts=(part,)).scan(as_written=True) if len(table.parts) > 1 else None
-        if not names or (held is not None and not _holds_any(held, wanted)):
+    found, files = [wanted.clear().with_columns(text=pl.lit("", pl.String))], sources.of(table)
+    for lot in deal_lots([file.request for _, file in files]):
+        parts, planned = zip(*files[lot], strict=True)
+        held = replace(table, parts=parts).scan(as_written=True)
+        if wanted.is_empty() or (len(parts) < len(files) and not _holds_any(held, wanted)):
             continue
-        for values in _read_values(file, names, sources.rules):
+        for values in _read_values(planned, wanted["column"].unique().to_list(), sources.rules):
             found.append(wanted.join(values, ["column", "stored"]))
             if (wanted := wanted.join(values, ["column", "stored"], "anti")).is_empty():
                 break
@@ -110,24 +115,16 @@ def read_text(table: Table, wanted: pl.DataFrame, sources: Sources) -> pl.DataFr
 
 
 def _holds_any(rows: pl.LazyFrame, wanted: pl.DataFrame) -> bool:
-    names = wanted["column"].unique().to_list()
-    is_wanted = pl.selectors.by_name(names).is_in(wanted["stored"].implode()).any()
-    return rows.select(pl.any_horizontal(is_wanted)).collect().item()
+    names = pl.selectors.by_name(wanted["column"].unique().to_list(), require_all=False)
+    is_wanted = names.is_in(wanted["stored"].implode()).any()
+    return rows.select(pl.any_horizontal(is_wanted, False)).collect().item()
 
 
-def _read_values(file: Planned, names: list[str], rules: Rules) -> Iterator[pl.DataFrame]:
+def _read_values(files: Sequence[Planned], names: list[str], rules: Rules) -> Iterator[pl.DataFrame]:
     """Batches of each `column`'s `stored` values, with the first of their spellings as `text`."""
-    keys = {column_key(name): name for name in names}
-    columns = {name: found for name, found in file.plan.columns.items() if name in names}
-    others = {header: k for header, k in file.plan.others.items() if column_key(header) in keys}
-    stored_as = {name: name for name in columns}
-    stored_as |= {keys[column_key(header)]: f"other:{column_key(header)}" for header in others}
-    plan = replace(file.plan, columns=columns, others=others)
-    for rows in RowReader(file.request, plan, rules, with_raw_text=True) if stored_as else ():
-        yield pl.concat(
-            rows.lazy()
-            .group_by(stored=held)
-            .agg(text=pl.min(held + PLAIN))
-            .with_columns(column=pl.lit(name))
-            for name, held in stored_as.items()
-        ).collect()
+    ours = files[0].request.schema.columns
+    columns = {name if name in ours else name_other(name): name for name in names}
+    narrowed = [replace(file, plan=file.plan.only(list(columns))) for file in files]
+    for texts in RowReader(narrowed, rules).read_texts():
+        spelt = texts.drop_nulls().group_by("column", "stored").agg(pl.min("text"))
+        yield spelt.with_columns(pl.col("column").replace(columns))

@@ -7,7 +7,7 @@ import polars as pl
 from wayfolk.sensitive import split_words
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.ingest import identifying
-from wayfolk.tasks.ingest.numbers import plain_numbers
+from wayfolk.tasks.ingest.words import fold_text
 
 HASHED = "#"  # what a hashed text starts with, so that none reads as a number
 SIGNIFICANT_DIGITS = 5  # of a whole number that is long enough to be a phone's
@@ -18,17 +18,14 @@ _HOST = (
     r"^(?:[a-z][a-z0-9+.-]*://|//)?(?:[^/?#]*@)?(?:\*?\.)?"
     r"(\[[0-9a-f:.]+\]|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*$|[\w.*-]+)(?:[:/?#;].*)?$"
 )
+# Petrov and Petrova, Novak and Novakova, Pushkin and Pushkina, Kowalski and Kowalska.
+_GENDERED = (
+    r"(\w{2})(?:(?:[oe]v|[ое]в)[aа]?|(in|yn|ин|ын)[aа]|(sk|ck|dzk|ск|цк)(?:aya|aia|a|i[iyj]?|yi?|ая|ии|ои))$"
+)
+_ESCAPES = {"%3a": ":", "%2f": "/", "%3f": "?", "%40": "@", "%23": "#", "%2e": ".", "%25": "%"}
 _TITLES = (
     r"\b(mr|mrs|ms|miss|mstr|master|mx|dr|prof|rev|sir|lady|mme|mlle|chd|inf|jr|sr)\b\.?|先生|女士"
 )
-
-
-def tidy_cells(values: pl.Series, decimal: str, is_numeric: bool) -> pl.DataFrame:
-    """A further column's `plain` text or number, and whether each `is_amount`."""
-    values = plain_numbers(values, decimal).str.replace(r"^(-?\d+)\.0+$", "${1}")
-    is_number = values.cast(pl.Float64, strict=False).is_not_null()
-    is_amount = is_number & (is_numeric | (values.str.len_bytes() < identifying.PHONE_DIGITS))
-    return pl.DataFrame({"plain": values, "is_amount": is_amount})
 
 
 def empty_identifiers(texts: pl.Series) -> pl.Series:
@@ -37,19 +34,19 @@ def empty_identifiers(texts: pl.Series) -> pl.Series:
     return pl.select(pl.when(~identifying.holds_identifier(texts)).then(texts)).to_series()
 
 
-def blur_numbers(numbers: pl.Series, digits: int) -> pl.Series:
+def blur_numbers(numbers: pl.Series) -> pl.Series:
     """Round long whole numbers, so that an amount keeps its size and a phone loses its owner."""
     is_long = numbers.str.contains(identifying.LONG_NUMBER)
     if not is_long.any():
         return numbers
-    rounded = numbers.cast(pl.Float64, strict=False).round_sig_figs(digits).round().cast(pl.String)
+    rounded = numbers.cast(pl.Float64, strict=False).round_sig_figs(SIGNIFICANT_DIGITS).round().cast(pl.String)
     is_date = numbers.str.contains(identifying.COMPACT_DATE)
     return rounded.str.strip_suffix(".0").zip_with(is_long & ~is_date, numbers)
 
 
 def hash_text(texts: pl.Series) -> pl.Series:
-    """A keyed hash that is the same in any letter case."""
-    return HASHED + pseudonymise(texts.str.to_lowercase(), "value").str.head(_HASH_DIGITS)
+    """A keyed hash that is the same for all spellings of a category."""
+    return HASHED + pseudonymise(fold_text(texts), "value").str.head(_HASH_DIGITS)
 
 
 def hash_categories(texts: pl.Series) -> pl.Series:
@@ -60,6 +57,11 @@ def hash_categories(texts: pl.Series) -> pl.Series:
 def hash_names(names: pl.Series) -> pl.Series:
     """A keyed hash that is the same whatever the title, the accents and the letter case."""
     return pseudonymise(_fold_names(names), "text")
+
+
+def hash_surnames(surnames: pl.Series) -> pl.Series:
+    """As `hash_names`, and a wife's Slavic surname is her husband's."""
+    return pseudonymise(_fold_names(surnames).str.replace(_GENDERED, "${1}${2}${3}"), "text")
 
 
 def extract_surnames(names: pl.Series) -> pl.Series:
@@ -74,8 +76,13 @@ def extract_surnames(names: pl.Series) -> pl.Series:
 
 
 def extract_hosts(urls: pl.Series) -> pl.Series:
-    """The host of a URL, without its login, port and path."""
-    return urls.str.to_lowercase().str.extract(_HOST).str.strip_chars("[].")
+    """The host of a URL, or of a request line, without its login, port and path."""
+    urls = urls.str.to_lowercase()
+    if urls.str.contains("[% ]").any():
+        is_escaped = urls.str.contains(r"^[a-z]+%3a|^[^/]*$")
+        urls = urls.str.replace_many(_ESCAPES).zip_with(is_escaped, urls)
+        urls = urls.str.replace(r"^[a-z]{3,8} (\S+)(?: http/[\d.]+)?$", "${1}")
+    return urls.str.extract(_HOST).str.strip_chars("[].")
 
 
 def hash_hosts(hosts: pl.Series) -> pl.Series:

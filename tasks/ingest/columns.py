@@ -8,6 +8,9 @@ from wayfolk.jobs.settings import find_nearest
 from wayfolk.schemas import Schema, fold_header
 from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.tasks.ingest.reader import Layout
+from wayfolk.tasks.ingest.sources import Request
+
+_SINGLE_KINDS = ("label", "number", "age", "longitude", "latitude", "name", "surname")
 
 
 class MissingColumnError(InputError):
@@ -21,44 +24,80 @@ class MissingColumnError(InputError):
         return self.args[0]
 
 
-def match_columns(
-    path: Path, name: str, layout: Layout, source: Input, schema: Schema
-) -> dict[str, list[int]]:
+def match_columns(request: Request, layout: Layout) -> dict[str, list[int]]:
     """The positions, from 0, of each of our columns that the file has."""
+    source, schema = request.source, request.schema
     ignored = {column_key(header) for header in source.ignore}
     # A column that is only one part of an id, such as a birth date, keeps its own meaning too.
     taken = {column_key(h) for h in source.columns.values() if isinstance(h, str)}
     columns = {}
     for ours, column in schema.columns.items():
         if ours in source.columns:
-            found = [_position(path, layout, header) for header in source.headers_of(ours)]
+            found = [find_position(request, layout, header) for header in source.headers_of(ours)]
             if None not in found:
                 columns[ours] = [position for position in found if position is not None]
             continue
         for header in (ours, *column.aliases):
             is_free = fold_header(header) not in ignored | taken
-            if is_free and (position := _position(path, layout, header)) is not None:
+            if is_free and (position := find_position(request, layout, header)) is not None:
                 columns.setdefault(ours, [position])
     if not columns and layout.width == len(schema.columns) == 1:
         return {ours: [0] for ours in schema.columns}  # a bare list
-    _require_columns(path, name, layout, source, schema, set(columns))
+    _require_columns(request, layout, set(columns))
+    for ours in columns:
+        if columns[ours][1:] and schema.columns[ours].kind in _SINGLE_KINDS:
+            raise InputError(
+                f"[inputs.{request.name}] columns.{ours}: several columns mean nothing here, as "
+                "they can be neither joined nor added up. Name one."
+            )
     return columns
 
 
-def _position(path: Path, layout: Layout, header: Header) -> int | None:
+def find_others(request: Request, layout: Layout, columns: dict[str, list[int]]) -> dict[str, int]:
+    """The position of each further column, by its header."""
+    if request.schema.others == "ignored":
+        return {}
+    source = request.source
+    # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
+    named = [*source.ignore, *request.schema.columns, *source.columns, source.timezone or ""]
+    read = {position for found in columns.values() for position in found}
+    for header in (header for ours in source.columns for header in source.headers_of(ours)):
+        named += [header] if isinstance(header, str) else []
+        read |= {header - 1} if isinstance(header, int) else set()
+    taken = set(map(column_key, named))
+    others: dict[str, tuple[str, int]] = {}
+    for position in list_unread(layout, read):
+        header = layout.name_column(position)
+        if (key := column_key(header)) in others:
+            raise InputError(f"{request.path.name}: two columns are called '{header}'. Rename one of them.")
+        if key not in taken:
+            others[key] = header, position
+    return dict(others.values())
+
+
+def list_unread(layout: Layout, read: set[int]) -> list[int]:
+    """The other positions. One that a header leaves unnamed holds row numbers, or nothing."""
+    return [k for k in range(layout.width) if k not in read and (not layout.header or layout.header[k])]
+
+
+def name_columns(name: str, layout: Layout, positions: list[int]) -> list[str]:
+    """What a key of the job may call a column: our name, and then yours."""
+    return [name, *map(layout.name_column, positions)]
+
+
+def find_position(request: Request, layout: Layout, header: Header) -> int | None:
     if isinstance(header, int):
         return header - 1 if header <= layout.width else None
-    found = [k for k, cell in enumerate(layout.header) if column_key(cell) == column_key(header)]
+    found = [k for k in range(layout.width) if column_key(layout.name_column(k)) == column_key(header)]
     if len(found) > 1:
         raise InputError(
-            f"{path.name}: two columns are called '{mask_ids(header)}'. Rename one of them."
+            f"{request.path.name}: two columns are called '{mask_ids(header)}'. Rename one of them."
         )
     return found[0] if found else None
 
 
-def _require_columns(
-    path: Path, name: str, layout: Layout, source: Input, schema: Schema, found: set[str]
-) -> None:
+def _require_columns(request: Request, layout: Layout, found: set[str]) -> None:
+    name, source, schema = request.name, request.source, request.schema
     missing = [
         ours
         for ours, column in schema.columns.items()
@@ -73,7 +112,7 @@ def _require_columns(
         return
     ours = missing[0]
     asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
-    problem = f"{path.name}: no column for '{ours}'{asked}."
+    problem = f"{request.path.name}: no column for '{ours}'{asked}."
     if not layout.header:
         raise MissingColumnError(
             f"{problem} The file seems to have no header, and has {layout.width} columns.",

@@ -7,9 +7,6 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute
 
-MISSING = ["", "NULL", "null", "(null)", r"\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]
-MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!"]
-
 
 @dataclass(frozen=True)
 class Distinct:
@@ -30,22 +27,6 @@ def find_distinct(columns: list[pa.ChunkedArray]) -> Distinct:
         values = [*(earlier.gather(left) for earlier in values), texts.gather(right)]
         codes = pairs.indices.to_numpy()
     return Distinct(values, codes.view(np.uint32))
-
-
-def blank_missing(values: pl.Series, keep_na: bool = False) -> pl.Series:
-    """Empty the cells that stand for a missing value. In a column of codes `NA` is Namibia."""
-    tokens = [token for token in MISSING if not (keep_na and token == "NA")]
-    return pl.select(pl.when(~values.is_in(tokens)).then(values)).to_series()
-
-
-def holds_country_codes(header: str, values: pl.Series) -> bool:
-    """Whether the other values beside `NA` are two-letter codes, with none that marks a gap."""
-    others = blank_missing(values).drop_nulls()
-    if others.is_empty():
-        return "country" in header.lower()
-    is_named = any(word in header.lower() for word in ("country", "nation", "origin", "region"))
-    is_code = others.str.contains(r"^[A-Za-z]{2}$").all()
-    return is_code and (is_named or others.str.to_uppercase().n_unique() > 1)
 
 
 def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:

@@ -16,7 +16,7 @@ DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE_OR_TIME = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}年\d\d?月\d\d?日"
-    rf"|\d\d?[- ]{_MONTH}[- ](\d\d|\d{{4}})|{_MONTH} \d\d?,? \d{{4}})([ T]\d.*)?$"
+    rf"|\d\d?[- ]?{_MONTH}[- ]?(\d\d|\d{{4}})|{_MONTH} \d\d?,? \d{{4}})([ T]\d.*)?$"
 )
 COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d$"
 PHONE_DIGITS = 7  # the fewest that a phone number has
@@ -27,6 +27,7 @@ IDS = "holds phone numbers or other ids"
 ID_LIKE = "looks like an id"
 NEARLY_UNIQUE = "nearly every value differs, as in an id or free text"
 DATES = "holds dates, which are no feature; map it under `columns` if it is `birth_date` or `time`"
+VARIED = (NEARLY_UNIQUE, DATES)
 SENSITIVE = f"tells of {SUBJECTS}"
 
 _WHOSE = (
@@ -65,6 +66,8 @@ _CODE_WORD = (
     r"|order|session|invoice|basket|transaction|receipt|ticket)|.*(编号|单号)"
 )
 _BIRTH = r"birth|\b(dob|d o b|born|bday)\b|geburt|naissance|nacimiento|出生|生日"
+_DATE_WORD = r"\b(date|dt|day|time|dob|datum|fecha)$|^date\b|\w (on|at)$|日期"
+_EXCEL_DAYS = (25_569, 62_093)  # from 1970 to 2070
 _WHO = "user|customer|person|subscriber|account|member|client"
 _PERSON_WORD = r"(.* )?(name|customer|client|contact|subscriber|passenger|holder|owner|guest|user)"
 
@@ -109,21 +112,30 @@ def may_be_code(danger: str | None, values: pl.Series, ids: pl.Series) -> bool:
     return danger in (IDS, ID_LIKE) and not _refers_to_people(values, ids)
 
 
+def may_be_dates(header: str, values: pl.Series) -> pl.Series:
+    """Whether each value is spelt as a date. Under a date's header, so is a number that could be one."""
+    is_date = values.str.contains(_DATE_OR_TIME)
+    if _is_named(header, _DATE_WORD):
+        is_day_number = values.cast(pl.Float64, strict=False).is_between(*_EXCEL_DAYS)
+        is_date |= values.str.contains(COMPACT_DATE) | is_day_number.fill_null(False)
+    return is_date
+
+
 def holds_dates(header: str, values: pl.Series) -> bool:
     """Whether a column is of dates, other than those of birth. Version 1.2.10 is no date."""
-    return not _is_named(header, f"{_BIRTH}|version|firmware|版本") and _look_like_dates(values)
+    return not _is_named(header, f"{_BIRTH}|version|firmware|版本") and _look_like_dates(header, values)
 
 
 def holds_births(header: str, values: pl.Series) -> bool:
-    return _is_named(header, _BIRTH) and _look_like_dates(values)
+    return _is_named(header, _BIRTH) and _look_like_dates(header, values)
 
 
 def _is_named(header: str, pattern: str) -> bool:
     return bool(re.search(pattern, _read_header(header)[0]))
 
 
-def _look_like_dates(values: pl.Series) -> bool:
-    return values.str.contains(_DATE_OR_TIME).sum() > 0.9 * len(values)
+def _look_like_dates(header: str, values: pl.Series) -> bool:
+    return may_be_dates(header, values).sum() > 0.9 * len(values)
 
 
 def may_be_person_id(header: str, danger: str) -> bool:

@@ -1,229 +1,240 @@
-"""The plan for reading one file. It holds no row."""
+"""The plan for reading each file of an input, given what the input means. It holds no row."""
 
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field, replace
-
-import numpy as np
-import polars as pl
+from typing import Literal
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.settings import suggest
 from wayfolk.storage.masking import column_key, mask_ids
-from wayfolk.tasks.ingest import identifying, times
-from wayfolk.tasks.ingest.columns import match_columns
-from wayfolk.tasks.ingest.distinct import (
-    Distinct,
-    blank_missing,
-    find_distinct,
-    holds_country_codes,
-)
-from wayfolk.tasks.ingest.header import find_layout
-from wayfolk.tasks.ingest.numbers import find_decimal_mark, plain_numbers
-from wayfolk.tasks.ingest.reader import BATCH_CELLS, Batch, Layout, read_batches
+from wayfolk.storage.meanings import Meaning, Role
+from wayfolk.tasks.ingest import notation
+from wayfolk.tasks.ingest.columns import find_position, list_unread, name_columns
+from wayfolk.tasks.ingest.notation import Evidence, Notations
+from wayfolk.tasks.ingest.reader import Layout
+from wayfolk.tasks.ingest.rewriting import Rewrite, find_scale, look_up
 from wayfolk.tasks.ingest.sources import Request
+from wayfolk.tasks.ingest.survey import Survey, name_other
+from wayfolk.tasks.ingest.zones import list_zones
 
-SAMPLE_VALUES = 5000
+Aspect = Literal["decimal", "format", "clock", "date"]
+_DEFAULTS = {"decimal": ".", "format": "iso", "clock": "4", "date": "iso"}
+_ANY_FORMAT = '"epoch_s", "epoch_ms", "epoch_2001", "excel" or a pattern such as "%y%m%d"'
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How one column is read from the file's columns at `positions`."""
+
+    positions: list[int]
+    role: Role | None = None  # of a further column
+    rewrite: Rewrite = field(default_factory=Rewrite)
+    keeps_na: bool = False
+    decimal: str = "."
+    time_format: str = "iso"  # for an id, that of a date within it
+    clock_digits: int = 4
+    timezone: str | None = None  # of times that name none, if not the job's
+    scales: list[float] = field(default_factory=list)  # by position, to our unit
 
 
 @dataclass(frozen=True)
 class Plan:
-    """How to read a file. Positions count from 0."""
+    """How to read a file. Files whose plans differ only in `layout` can be read together."""
 
-    layout: Layout
-    columns: dict[str, list[int]] = field(default_factory=dict)
-    others: dict[str, int] = field(default_factory=dict)
-    dropped: dict[str, str] = field(default_factory=dict)  # header: why
-    time_formats: dict[str, str] = field(default_factory=dict)
-    dates: dict[str, str] = field(default_factory=dict)  # other columns of dates, with their format
-    codes: list[int] = field(default_factory=list)  # other columns whose numbers are no amounts
-    decimal: str = "."
-    keeps_na: list[int] = field(default_factory=list)
-    numeric: list[int] = field(default_factory=list)  # other columns where long numbers are amounts
-    identifying: list[int] = field(default_factory=list)  # kept only because the model needs them
-    rounds_numbers: bool = True
-
-    def numbers_rows(self, request: Request) -> bool:
-        """Whether row numbers stand in for this file's absent `person_id`."""
-        return request.schema.may_number_rows and "person_id" not in self.columns
+    layout: Layout = field(compare=False)
+    columns: dict[str, Reading] = field(default_factory=dict)  # further ones as `other:key`
+    where: dict[int, list[str]] = field(default_factory=dict)
+    zones: int | None = None  # the position of each row's time zone
+    telling: list[int] = field(default_factory=list)  # what else tells two rows apart
 
     @property
     def positions(self) -> list[int]:
         """The columns that are read."""
-        named = [position for found in self.columns.values() for position in found]
-        return sorted({*named, *self.others.values()})
+        read = {position for reading in self.columns.values() for position in reading.positions}
+        more = [*self.where, *self.telling, *([] if self.zones is None else [self.zones])]
+        return sorted(read.union(more))
+
+    def only(self, names: list[str]) -> "Plan":
+        """The plan for reading some of the columns again."""
+        columns = {name: self.columns[name] for name in names if name in self.columns}
+        return replace(self, columns=columns, telling=[])
 
 
 @dataclass(frozen=True)
-class Planned:
-    """A file as it was when its plan was made."""
+class Surveyed:
+    """A file as it was when it was looked at."""
 
     request: Request
-    stamp: list[int | str]  # empty for a query
+    stamp: list[int | str]
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class Planned(Surveyed):
     plan: Plan
 
-
-def plan_file(request: Request) -> Plan:
-    """Work out a file's dialect, columns and spellings, and which columns must be dropped."""
-    with request.masking():
-        return _plan_file(request)
-
-
-def _plan_file(request: Request) -> Plan:
-    path, source, schema = request.path, request.source, request.schema
-    layout = find_layout(request)
-    if not layout.width:
-        return Plan(layout)
-    plan = Plan(layout, match_columns(path, request.name, layout, source, schema))
-    plan = replace(plan, others=_find_others(request, plan))
-    cells = BATCH_CELLS if plan.others else 1
-    batches = read_batches(request, layout, plan.positions or [0], cells)
-    if (sample := next(batches, None)) is None:
-        return plan
-    texts = {k: find_distinct([column[:50_000]]).values[0] for k, column in sample.columns.items()}
-    plan = replace(
-        plan,
-        keeps_na=[k for k in texts if holds_country_codes(layout.name_column(k), texts[k])],
-        decimal=source.decimal or _find_decimal_mark(request, plan, texts),
-        time_formats={
-            ours: _find_time_format(request, plan, ours, plan.columns[ours], sample)
-            for ours in plan.columns
-            if schema.columns[ours].kind in ("time", "date")
-        },
-    )
-    return _drop_dangers(request, plan, sample)
+    @property
+    def is_numbered(self) -> bool:
+        """Whether row numbers stand in for this file's absent `person_id`."""
+        return self.request.schema.may_number_rows and "person_id" not in self.survey.columns
 
 
-def _find_others(request: Request, plan: Plan) -> dict[str, int]:
-    if request.schema.others == "ignored":
-        return {}
-    path, layout = request.path, plan.layout
-    headers = {k: layout.name_column(k) for k in range(layout.width)}
-    ignored = {column_key(header): header for header in request.source.ignore}
-    unknown = ignored.keys() - set(map(column_key, headers.values()))
-    if unknown and request.trained_on is None:
-        raise InputError(
-            f"{path.name}: `ignore` under [inputs.{request.name}] names "
-            f"'{mask_ids(ignored[min(unknown)])}', which is no column. "
-            f"It has: {', '.join(headers.values())}."
+def plan_files(files: list[Surveyed], meaning: Meaning, is_draft: bool = False) -> list[Planned]:
+    """Plan an input's files. A draft takes every further column as text, and stops at no doubt."""
+    notations = Notations((file.survey.evidence for file in files), meaning.notations)
+    plans: dict[str, Plan] = {}  # daily files are mostly alike
+    planned = []
+    for file in files:
+        survey, layout = file.survey, file.survey.layout
+        key = repr((layout.header, layout.width, survey.evidence))
+        if key not in plans:
+            plans[key] = _Planner(file.request, survey, meaning, notations, is_draft).plan()
+        planned.append(Planned(file.request, file.stamp, survey, replace(plans[key], layout=layout)))
+    return planned
+
+
+def list_notations(files: list[Surveyed]) -> dict[str, str]:
+    """For each subject, the notation that most of the files have."""
+    notations = Notations((file.survey.evidence for file in files), {})
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for file in files:
+        for subject in file.survey.evidence:
+            if len(settled := notations.settle(subject, file.survey.evidence)) == 1:
+                counts[subject].update(settled)
+    return {subject: held.most_common(1)[0][0] for subject, held in counts.items()}
+
+
+def refuse_unknown_columns(files: list[Surveyed]) -> None:
+    """Stop if a key of the job names a column that none of the input's files has."""
+    request, source = files[0].request, files[0].request.source
+    layouts = {(file.survey.layout.header, file.survey.layout.width): file.survey.layout for file in files}
+    headers = list(dict.fromkeys(one.name_column(k) for one in layouts.values() for k in range(one.width)))
+    known = {*map(column_key, headers), *(column_key(ours) for f in files for ours in f.survey.columns)}
+    for key in ("ignore", "values", "missing", "units", "extract") if headers else ():
+        for name in getattr(source, key):
+            if column_key(name) not in known:
+                raise InputError(
+                    f"{request.file_name}: `{key}` under [inputs.{request.name}] names "
+                    f"'{mask_ids(name)}', which is no column. It has: {', '.join(headers[:80])}."
+                )
+
+
+@dataclass
+class _Planner:
+    request: Request
+    survey: Survey
+    meaning: Meaning
+    notations: Notations
+    is_draft: bool
+
+    def plan(self) -> Plan:
+        survey, layout = self.survey, self.survey.layout
+        if not layout.width:
+            return Plan(layout)
+        roles = {name_other(header): role for header, role in self.meaning.roles.items()}
+        columns = {name: self._plan_column(name, found) for name, found in survey.columns.items()}
+        for name, found in sorted(survey.positions.items()):
+            if name not in survey.columns and (name in roles or self.is_draft):
+                columns[name] = self._plan_column(name, found, roles.get(name, "text"))
+        plan = Plan(layout, columns, self._plan_filters(), self._find_zones())
+        if not self.request.schema.counts_rows:
+            return plan
+        # Of a URL only the host is kept, so its path tells rows apart too.
+        urls = [k for name, k in survey.columns.items() if self.request.schema.columns[name].kind == "host"]
+        stored = {k for one in columns.values() if one.positions not in urls for k in one.positions}
+        unread = list_unread(layout, stored)
+        return replace(plan, telling=sorted(unread, key=lambda k: column_key(layout.name_column(k))))
+
+    def _plan_column(self, name: str, positions: list[int], role: Role | None = None) -> Reading:
+        source, column = self.request.source, self.request.schema.columns.get(name)
+        names = name_columns(name, self.survey.layout, positions)
+        kind = column.kind if column else role
+        is_numeric = kind in ("number", "amount", "age", "longitude", "latitude")
+        reading = Reading(
+            positions,
+            role,
+            Rewrite.of(source, names),
+            keeps_na=name in self.meaning.keeps_na or kind in ("name", "surname"),
         )
-    # A column named like one of ours, while ours is mapped elsewhere, would clash with it.
-    taken = {*ignored, *map(column_key, [*request.schema.columns, *request.source.columns])}
-    for mapped in map(request.source.headers_of, request.source.columns):
-        taken |= {column_key(h if isinstance(h, str) else headers.get(h - 1, "")) for h in mapped}
-    others: dict[str, int] = {}
-    for position, header in headers.items():
-        is_unnamed = layout.header and not layout.header[position]
-        if position in plan.positions or column_key(header) in taken or is_unnamed:
-            continue
-        if column_key(header) in map(column_key, others):
-            raise InputError(f"{path.name}: two columns are called '{header}'. Rename one of them.")
-        others[header] = position
-    return others
+        if kind in ("time", "birth", "date"):
+            is_utc = any(re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[+-]\d)", one) or re.search("[a-z](Utc|UTC|Gmt|GMT)$", one) for one in names[1:])
+            zone = list_zones().get((source.timezone or "").lower())
+            return replace(
+                reading,
+                time_format=self._settle(name, "format"),
+                clock_digits=int(self._settle(name, "clock")),
+                timezone=zone or ("UTC" if is_utc else None),
+            )
+        if f"{name}:date" in self.survey.evidence:
+            return replace(reading, time_format=self._settle(name, "date"))
+        if column and column.kind not in notation.NUMERIC_KINDS:
+            return reading
+        decimal = source.decimal or self._settle(name, "decimal", is_numeric)
+        return replace(reading, decimal=decimal, scales=self._find_scales(name, names))
 
+    def _find_scales(self, name: str, names: list[str]) -> list[float]:
+        request, column = self.request, self.request.schema.columns.get(name)
+        where = f"[inputs.{request.name}] units"
+        if column and column.unit:
+            is_heeded = self.meaning.conventions.heeds_units
+            return [
+                find_scale(column.unit, look_up(request.source.units, [header, name]), header if is_heeded else None, where)
+                for header in names[1:]
+            ]
+        if look_up(request.source.units, names):
+            measured = [ours for ours, one in request.schema.columns.items() if one.unit]
+            raise InputError(
+                f"{where}: '{names[-1]}' is taken in whatever unit it has, so leave it out. "
+                f"The columns with a unit: {', '.join(measured) or 'none'}."
+            )
+        return []
 
-def _find_decimal_mark(request: Request, plan: Plan, texts: dict[int, pl.Series]) -> str:
-    if plan.layout.format.kind != "text":
-        return "."
-    positions = [*plan.others.values()] + [
-        found[0]
-        for ours, found in plan.columns.items()
-        if request.schema.columns[ours].kind in ("number", "longitude", "latitude", "text")
-    ]
-    columns = {plan.layout.name_column(k): texts[k].head(SAMPLE_VALUES) for k in positions}
-    return find_decimal_mark(request.path, columns, plan.layout.separator)
-
-
-def _find_time_format(
-    request: Request, plan: Plan, name: str, positions: list[int], sample: Batch
-) -> str:
-    def spellings(batch: Batch) -> pl.Series:
-        parts = find_distinct([batch.columns[k] for k in positions]).values
-        return times.join_day_and_clock([blank_missing(part) for part in parts]).drop_nulls()
-
-    values = spellings(sample)
-    values = values.gather_every(len(values) // SAMPLE_VALUES + 1)
-    stated, column = request.source.time_format, request.schema.columns.get(name)
-    if stated and ((column and column.kind == "time") or _reads(values, stated)):
-        return stated
-    formats = times.fitting_formats(values)
-    if plan.time_formats.get("time") in formats:  # a further column is spelt as the file's times
-        return plan.time_formats["time"]
-    if len(formats) > 1:  # only a day past the 12th settles it, and that may come late
-        days = [
-            spellings(batch).str.replace(r"[ T]\d\d?:.*", "").unique()
-            for batch in read_batches(request, plan.layout, positions)
-        ]
-        formats = times.fitting_formats(pl.concat(days).unique())
-    if len(formats) == 1:
-        return formats[0]
-    problem, choices = (
-        ("fit both day first and month first", '"day_first" or "month_first"')
-        if formats
-        else ("are numbers in no evident unit", '"epoch_s", "epoch_ms", "excel" or a pattern')
-    )
-    raise InputError(
-        f"{request.path.name}: the values of '{name}' {problem}.\n"
-        f"Say which in the job file:  [inputs.{request.name}]  time_format = {choices}"
-    )
-
-
-def _reads(values: pl.Series, time_format: str) -> bool:
-    """Whether a format that was stated for the times suits a column of dates too."""
-    is_epoch = time_format in times.MS_PER_UNIT
-    return not is_epoch and times.parse_times(values, time_format)["wall"].count() > len(values) / 2
-
-
-def _drop_dangers(request: Request, plan: Plan, sample: Batch) -> Plan:
-    """What a column holds is judged in training. When scoring, that verdict stands."""
-    if not plan.others:
-        return plan
-    known = {column_key(header): kind for header, kind in (request.trained_on or {}).items()}
-    is_measured = request.schema.others == "measured"
-    whose = next((plan.columns[o] for o in request.schema.people_columns if o in plan.columns), [])
-    people = find_distinct([sample.columns[k] for k in whose]) if whose else None
-    ids = people.values[0] if people else pl.Series([], dtype=pl.String)
-    others, dropped, dates, numeric, needed, codes = {}, {}, {}, [], [], []
-    for header, position in plan.others.items():
-        distinct = find_distinct([sample.columns[position]])
-        values = plain_numbers(blank_missing(distinct.values[0]), plan.decimal)
-        counts = _count_people(distinct, people)[values.is_not_null().to_numpy()]
-        values = values.drop_nulls()
-        danger = identifying.find_danger(header, values, counts, ids, request.allow_sensitive)
-        if request.schema.takes_dates and identifying.holds_births(header, values):
-            danger = danger or identifying.DATES
-        is_varied = danger in (identifying.NEARLY_UNIQUE, identifying.DATES)
-        is_code = is_measured and identifying.names_a_code(header)
-        if column_key(header) in known:
-            is_date = known[column_key(header)] == "date" and len(values) > 0
+    def _settle(self, name: str, aspect: Aspect, is_needed: bool = True) -> str:
+        subject, evidence = f"{name}:{aspect}", self.survey.evidence
+        if subject not in evidence and aspect == "decimal":
+            evidence, is_needed = evidence | {subject: Evidence.of(*notation.MARKS)}, False
+        elif subject not in evidence:
+            return self.notations.find_usual(subject) or _DEFAULTS[aspect]
+        remaining = self.notations.settle(subject, evidence)
+        if len(remaining) == 1:
+            return remaining[0]
+        if self.is_draft or not is_needed:
+            return _DEFAULTS[aspect]
+        header = self.survey.layout.name_column(self.survey.positions[name][0])
+        choices = " or ".join(f'"{one}"' for one in remaining)
+        if aspect == "decimal":
+            problem, line = "look like 1,234 or 1.234, which may be thousands or decimals", 'decimal = ","  or  decimal = "."'
+        elif remaining:
+            problem, line = f"fit both {' and '.join(remaining).replace('_f', ' f')}", f"time_format = {choices}"
         else:
-            is_date = request.schema.takes_dates and identifying.holds_dates(header, values)
-        if (
-            (is_varied and request.schema.others == "compared")
-            or (is_measured and danger == identifying.NEARLY_UNIQUE)
-            or (is_date and danger != identifying.SENSITIVE)
-            or (is_code and identifying.may_be_code(danger, values, ids))
-        ):
-            danger = None
-        if column_key(header) in known:
-            needed += [position] if danger and not is_varied else []
-        elif danger or request.trained_on is not None:
-            dropped[header] = danger or "the model was not trained on it"
-            continue
-        others[header] = position
-        is_number = values.cast(pl.Float64, strict=False).is_not_null().to_numpy()
-        if is_date:
-            dates[header] = _find_time_format(request, plan, header, [position], sample)
-        elif is_code:
-            codes.append(position)
-        elif counts[is_number].sum() > counts.sum() / 4:
-            numeric.append(position)
-    plan = replace(plan, others=others, dropped=dropped, numeric=numeric, dates=dates, codes=codes)
-    return (
-        plan if request.rounds_numbers else replace(plan, identifying=needed, rounds_numbers=False)
-    )
+            problem, line = "are numbers in no evident unit", f"time_format = {_ANY_FORMAT}"
+        raise InputError(
+            f"{self.request.file_name}: the values of '{header}' {problem}.\n"
+            f"Say which in the job file:  [inputs.{self.request.name}]  {line}"
+        )
 
+    def _plan_filters(self) -> dict[int, list[str]]:
+        filters = {}
+        for name, wanted in self.request.source.where.items():
+            position = self._locate("where", name)
+            names = [name, self.survey.layout.name_column(position)]
+            translated = look_up(self.request.source.values, names) or {}
+            filters[position] = wanted + [one for ours in wanted for one in translated.get(ours, [])]
+        return filters
 
-def _count_people(column: Distinct, people: Distinct | None) -> np.ndarray:
-    """How many people have each distinct value. Without ids, each row is a person."""
-    codes = column.codes
-    if people and len(people.values[0]) < len(codes):
-        codes = pl.DataFrame({"value": codes, "person": people.codes}).unique()["value"].to_numpy()
-    return np.bincount(codes, minlength=len(column.values[0]))
+    def _find_zones(self) -> int | None:
+        zone = self.request.source.timezone
+        return self._locate("timezone", zone) if zone and zone.lower() not in list_zones() else None
+
+    def _locate(self, key: str, name: str) -> int:
+        layout, ours = self.survey.layout, look_up(self.survey.columns, [name]) or []
+        position = ours[0] if len(ours) == 1 else find_position(self.request, layout, name)
+        if position is None:
+            what = "no time zone, such as UTC, and no column" if key == "timezone" else "no column"
+            headers = [layout.name_column(k) for k in range(min(layout.width, 80))]
+            raise InputError(
+                f"{self.request.file_name}: `{key}` under [inputs.{self.request.name}] names "
+                f"'{mask_ids(name)}', which is {what}. {suggest(name, headers)}"
+            )
+        return position

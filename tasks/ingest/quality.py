@@ -1,68 +1,137 @@
-"""What was wrong with the inputs, and when that is too much to go on."""
+"""What became of the inputs' rows, and when that is too much to go on."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any
+from functools import cached_property
+from typing import Any, NoReturn, Self
 
 import polars as pl
 
-from wayfolk.errors import InputError
+from wayfolk.errors import InputError, WayfolkError
 from wayfolk.jobs.job import Job
 from wayfolk.sensitive import find_unjudged
-from wayfolk.storage.masking import column_key
-from wayfolk.storage.tables import ColumnType, Tables
-from wayfolk.storage.tally import RAGGED, Tally
+from wayfolk.storage.meanings import Meaning
+from wayfolk.storage.tables import StoredFile, Tables
+from wayfolk.storage.tally import RAGGED, Tally, add_up
 from wayfolk.tasks.ingest import identifying
-from wayfolk.tasks.ingest.plan import Plan, Request
+from wayfolk.tasks.ingest.deciding import list_unused
+from wayfolk.tasks.ingest.plan import Planned, Reading
+from wayfolk.tasks.ingest.sources import Request
+
+LINES_LISTED = 1000  # in quality.json, for each rule and file
 
 
 @dataclass(frozen=True)
 class FileRead:
     """A file, how it was read, and what it held."""
 
-    request: Request
-    plan: Plan
+    planned: Planned
+    part: StoredFile
     tally: Tally
 
+    @classmethod
+    def of(cls, planned: Planned, part: StoredFile) -> Self:
+        """Every line of the file must be in its tally."""
+        tally, lines = part.tally, planned.plan.layout.format.rows
+        counted = tally.rows_read + tally.title_lines
+        if planned.plan.positions and lines not in (None, counted):
+            raise WayfolkError(
+                f"{planned.request.file_name} has {lines:,} lines, and {counted:,} are accounted "
+                "for. If it changed while it was read, run again; if not, this is Wayfolk's fault."
+            )
+        return cls(planned, part, tally)
+
     @property
-    def is_numbered(self) -> bool:
-        return self.plan.numbers_rows(self.request)
+    def name(self) -> str:
+        return self.planned.request.file_name
 
 
-def drop_repeats(files: list[FileRead]) -> list[FileRead]:
-    """The files that have rows, without those whose rows an earlier file has too."""
-    firsts = {file.tally.content: file for file in reversed(files) if file.tally.rows}
-    return [file for file in files if firsts.get(file.tally.content) is file]
+@dataclass(frozen=True)
+class InputRead:
+    """All the files of one input."""
 
+    files: list[FileRead]
+    meaning: Meaning
 
-def assess_input(files: list[FileRead]) -> dict[str, Any]:
-    """One input's entry in quality.json."""
-    used = drop_repeats(files)
-    counted = [file for file in files if file in used or not file.tally.rows]
+    @cached_property
+    def tally(self) -> Tally:
+        return add_up([file.tally for file in self.files])
 
-    def total(key: str) -> dict[str, int]:
-        return dict(sum((getattr(file.tally, key) for file in counted), Counter()).most_common())
+    @cached_property
+    def used(self) -> list[FileRead]:
+        """The files of which a row was kept."""
+        return [file for file in self.files if file.tally.rows]
 
-    rejected, kept = total("rejected"), sum(file.tally.rows for file in used)
-    opted_out = sum(file.tally.opted_out for file in counted)
-    headers = pl.Series([header for file in used for header in file.plan.others], dtype=pl.String)
-    return {
-        "files": [file.request.file_name for file in files],
-        "repeated_files": [file.request.file_name for file in files if file not in counted],
-        "rows_read": kept + opted_out + sum(rejected.values()),
-        "rows_kept": kept,
-        "rows_opted_out": opted_out,
-        "rejected": rejected,
-        "rejected_lines": [
-            {"file": file.request.file_name, "rule": rule, "lines": lines}
-            for file in counted
-            for rule, lines in file.tally.lines.items()
-        ],
-        "notes": total("notes"),
-        "dropped_columns": {h: why for file in used for h, why in file.plan.dropped.items()},
-        "unjudged_columns": find_unjudged(headers, files[0].request.allow_sensitive).to_list(),
-    }
+    @property
+    def parts(self) -> tuple[StoredFile, ...]:
+        return tuple(file.part for file in self.used)
+
+    @property
+    def request(self) -> Request:
+        return self.files[0].planned.request
+
+    @property
+    def source(self) -> str:
+        """For messages, such as `calls-01.csv and 29 more`."""
+        first, *more = self.used or self.files
+        return first.name + (f" and {len(more)} more" if more else "")
+
+    @cached_property
+    def dropped(self) -> dict[str, str]:
+        """The further columns that are left out, and why."""
+        shapes = {file.planned.plan.layout.header: file.planned for file in self.files}
+        return {h: why for one in shapes.values() for h, why in list_unused(one, self.meaning).items()}
+
+    def find_reading(self, name: str) -> Reading:
+        """How a column is read, in the first file that has it."""
+        return self._find_file(name).plan.columns[name]
+
+    def name_header(self, name: str) -> str:
+        layout = self._find_file(name).plan.layout
+        return " + ".join(map(layout.name_column, self.find_reading(name).positions))
+
+    def _find_file(self, name: str) -> Planned:
+        return next(file.planned for file in self.files if name in file.planned.plan.columns)
+
+    def assess(self, allowed: list[str]) -> dict[str, Any]:
+        """Its entry in quality.json."""
+        tally, headers = self.tally, pl.Series(list(self.meaning.roles), dtype=pl.String)
+        return {
+            "files": [file.name for file in self.files],
+            "repeated_files": [f.name for f in self.files if f.tally.repeated and not f.tally.rows],
+            "rows_read": tally.rows_read,
+            "rows_kept": tally.rows,
+            "rows_repeated": tally.repeated,
+            "rows_filtered": tally.filtered.total(),
+            "rows_opted_out": tally.opted_out,
+            "title_lines": tally.title_lines,
+            "filtered": dict(tally.filtered.most_common()),
+            "rejected": dict(tally.rejected.most_common()),
+            "rejected_lines": [
+                {"file": file.name, "rule": rule, "lines": lines[:LINES_LISTED].tolist()}
+                for file in self.files
+                for rule, lines in (file.part.list_rejected() if file.tally.rejected else {}).items()
+            ],
+            "notes": dict(tally.notes.most_common()),
+            "dropped_columns": self.dropped,
+            "unjudged_columns": find_unjudged(headers, allowed).to_list() if len(headers) else [],
+        }
+
+    def locate_rejections(self) -> dict[str, int]:
+        """The count for each rule, with the place where it first struck."""
+        located = {}
+        for rule, count in self.tally.rejected.most_common():
+            file = next(file for file in self.files if rule in file.tally.rejected)
+            located[f"{rule} (first: {file.name}, line {file.part.list_rejected()[rule][0]})"] = count
+        return located
+
+    def refuse_empty(self) -> NoReturn:
+        causes = {f"{why} ({count:,} rows)": count for why, count in self.tally.filtered.items()}
+        causes |= {"everyone in it has opted out": self.tally.opted_out}
+        cause = max(causes, key=lambda why: causes[why]) if any(causes.values()) else "it has no rows"
+        raise InputError(
+            f"{self.source}: the table is empty: {cause}. Check [inputs.{self.request.name}]."
+        )
 
 
 def add_late_rejections(tables: Tables, rejected: dict[str, dict[str, int]]) -> Tables:
@@ -75,7 +144,7 @@ def add_late_rejections(tables: Tables, rejected: dict[str, dict[str, int]]) -> 
     return replace(tables, quality=quality)
 
 
-def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: float) -> None:
+def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: float, advice: str = "") -> None:
     """Stop when more than `limit` of an input's `rows` were rejected, and give the causes."""
     total = sum(rejected.values())
     if total > limit * rows:
@@ -83,89 +152,87 @@ def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: fl
         raise InputError(
             f"{source}: {total:,} of {rows:,} rows ({total / rows:.1%}) were rejected, and the "
             f"limit is {limit:.1%}.\n{causes}\nMend the file, or raise `max_rejected` in the job. "
-            "`wayfolk check` shows how each input was read."
+            f"`wayfolk check` shows how each input was read.{advice}"
         )
 
 
-def name_files(files: list[FileRead]) -> str:
-    """An input's files, for messages, such as `calls-01.csv and 29 more`."""
-    return files[0].request.file_name + (f" and {len(files) - 1} more" if files[1:] else "")
-
-
-def locate_rejections(quality: dict[str, Any]) -> dict[str, int]:
-    """The count for each rule, with the place where it first struck."""
-    firsts = {entry["rule"]: entry for entry in reversed(quality["rejected_lines"])}
-    return {
-        f"{rule} (first: {firsts[rule]['file']}, line {firsts[rule]['lines'][0]})": count
-        for rule, count in quality["rejected"].items()
-    }
-
-
-def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) -> None:
+def refuse_unusable(job: Job, read: InputRead, is_scoring: bool) -> None:
     """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
-    request, source, rejected = files[0].request, name_files(files), locate_rejections(quality)
+    request, tally = read.request, read.tally
     # Skipping one line of an opt-out list would score a person who said no.
-    limit = 0 if request.name == "opt_out" and RAGGED in quality["rejected"] else job.max_rejected
-    limit_rejections(source, quality["rows_read"], rejected, limit)
-    if not quality["rows_kept"] and not request.schema.may_be_empty:
-        cause = "everyone in it has opted out" if quality["rows_opted_out"] else "it has no rows"
-        raise InputError(
-            f"{source}: the table is empty: {cause}. Check `path` under [inputs.{request.name}]."
-        )
-    for file in drop_repeats(files):
-        if file.is_numbered:
-            _refuse_row_numbers(job, file, len(files))
+    limit = 0 if request.name == "opt_out" and RAGGED in tally.rejected else job.max_rejected
+    limit_rejections(read.source, tally.rows_read, read.locate_rejections(), limit, _advise(read))
+    # Whether the people to score may have no rows here depends on how many they are.
+    may_be_empty = request.schema.may_be_empty or (is_scoring and request.schema.people_columns)
+    if not tally.rows and not may_be_empty:
+        read.refuse_empty()
+    if any(file.planned.is_numbered for file in read.used):
+        _refuse_row_numbers(job, read)
 
 
-def check_opt_outs(files: list[FileRead], listed: pl.DataFrame) -> list[str]:
+def _advise(read: InputRead) -> str:
+    """The key that would mend the commonest cause of rejection."""
+    rule = next(iter(dict(read.tally.rejected.most_common(1))), "")
+    ours, _, fault = rule.partition(" ")
+    column = read.request.schema.columns.get(ours)
+    if rule == RAGGED:
+        line = "separator = \"...\"  or, for a log that is no table,  pattern = '(?P<time>\\S+) ...'"
+    elif column and column.kind == "time":
+        line = 'time_format = "..."' if fault != "is missing" else ""
+    elif column and fault == "is unreadable":
+        line = f"extract.{ours} = '...'  or  missing.{ours} = [\"...\"]"
+    elif column and column.kind == "person" and fault == "is missing":
+        line = f'missing.{ours} = [""]  if rows about nobody are expected'
+    else:
+        line = ""
+    return line and f"\nA key may settle it:  [inputs.{read.request.name}]  {line}"
+
+
+def check_opt_outs(inputs: dict[str, InputRead], listed: pl.DataFrame) -> list[str]:
     """Stop if the list would match more people if spelt otherwise, and alert if it matches none.
 
     Where an input has both `7` and `007` they are two people, and the list means the one it names.
     """
-    lists = [file for file in files if file.request.name == "opt_out"]
-    short = set(listed["is_long"].not_().arg_true())
-    for name, group in groupby(files, lambda file: file.request.name):
-        reads = list(group)
-        found, alike = (
-            {row for file in reads for row in getattr(file.tally, key)}
-            for key in ("listed_found", "listed_alike")
-        )
-        if missed := alike - (found & short):
+    if "opt_out" not in inputs:
+        return []
+    source, short = inputs["opt_out"].source, set(listed["is_long"].not_().arg_true())
+    for name, read in inputs.items():
+        if missed := read.tally.listed_alike - (read.tally.listed_found & short):
             raise InputError(
-                f"{name_files(lists)}: {len(missed):,} of its ids would match people in "
-                f"{name_files(reads)} but for leading zeros, a plus, a country's code or "
+                f"{source}: {len(missed):,} of its ids would match people in "
+                f"{read.source} but for leading zeros, a plus, a country's code or "
                 "punctuation, so people who opted out would be scored.\nExport the ids as text, "
                 f"spelt alike in [inputs.opt_out] and [inputs.{name}]. If they are phone numbers, "
                 'name the home country at the top of the job file, such as  region = "GB"'
             )
-    if lists and listed.is_empty():
+    if listed.is_empty():
         return [
-            f"The opt-out list {name_files(lists)} is empty. Check that its export did not fail."
+            f"The opt-out list {source} is empty. Check that its export did not fail."
         ]
-    if not lists or any(file.tally.listed_found for file in files):
+    if any(read.tally.listed_found for read in inputs.values()):
         return []
     return [
-        f"The opt-out list {name_files(lists)} matches nobody in the inputs, though it has "
+        f"The opt-out list {source} matches nobody in the inputs, though it has "
         f"{len(listed):,} ids. Check that it holds the same kind of id as they do."
     ]
 
 
-def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
-    request = file.request
+def _refuse_row_numbers(job: Job, read: InputRead) -> None:
+    request = read.request
     schemas = job.schemas(scoring=False)
     about_people = [
         name
         for name in job.inputs.given()
         if name != request.name and (name == "opt_out" or schemas[name].people_columns)
     ]
-    ids = [h for h, why in file.plan.dropped.items() if identifying.may_be_person_id(h, why)]
+    ids = [h for h, why in read.dropped.items() if identifying.may_be_person_id(h, why)]
     if ids:
         reason = f"'{ids[0]}' looks like one (list it in `ignore` if it is not)"
     elif about_people:
         reason = f"row numbers cannot be matched with the input '{about_people[0]}'"
     elif job.schedule.run or job.schedule.score:
         reason = "row numbers mean nothing from one scheduled run to the next"
-    elif files > 1:
+    elif read.files[1:]:
         reason = "row numbers mean nothing across several files"
     else:
         return
@@ -173,66 +240,3 @@ def _refuse_row_numbers(job: Job, file: FileRead, files: int) -> None:
         f"{request.file_name}: no column for 'person_id', and {reason}.\nName it in the job file:  "
         f'[inputs.{request.name}]  columns.person_id = "{ids[0] if ids else "..."}"'
     )
-
-
-def type_other_columns(
-    files: list[FileRead], trained_on: dict[str, ColumnType] | None
-) -> dict[str, ColumnType]:
-    """Whether each other column holds numbers, text or dates. Scoring keeps training's types."""
-    dropped = {column_key(header) for file in files for header in file.plan.dropped}
-    headers = {column_key(h): h for file in reversed(files) for h in file.plan.others}
-    counts = {
-        fold: sum((file.tally.others.get(fold, Counter()) for file in files), Counter())
-        for fold in sorted(headers.keys() - dropped)
-    }
-    if trained_on is None:
-        dates = {column_key(header) for file in files for header in file.plan.dates}
-        return {
-            headers[fold]: "date" if fold in dates else "number" if _is_number(held) else "text"
-            for fold, held in counts.items()
-        }
-    for file in files:
-        _refuse_other_columns(file, trained_on, counts)
-    return trained_on
-
-
-def count_words_among_numbers(
-    files: list[FileRead], types: dict[str, ColumnType]
-) -> dict[str, int]:
-    """A note for each column of numbers in which text was read as a gap."""
-    counts = {
-        f"{name} holds text among its numbers, which was read as missing": sum(
-            file.tally.others.get(column_key(name), Counter())["texts"] for file in files
-        )
-        for name, kind in types.items()
-        if kind == "number"
-    }
-    return {note: count for note, count in counts.items() if count}
-
-
-def _is_number(counts: Counter[str]) -> bool:
-    """Numbers with a few words among them, such as `Unknown`, are numbers with gaps."""
-    has_few_words = counts["distinct_texts"] <= 3 and counts["distinct_numbers"] > 10
-    return has_few_words or counts["numbers"] > 19 * counts["texts"]
-
-
-def _refuse_other_columns(
-    file: FileRead, trained_on: dict[str, ColumnType], counts: dict[str, Counter[str]]
-) -> None:
-    found = set(map(column_key, file.plan.others))
-    missing = [name for name in trained_on if column_key(name) not in found]
-    words = [
-        name
-        for name, kind in trained_on.items()
-        if kind == "number"
-        and (held := counts.get(column_key(name), Counter()))["distinct_texts"] > 3
-        and held["texts"] > held["numbers"]
-    ]
-    differences = {"missing": missing, "now text, not numbers": words}
-    if any(differences.values()):
-        differences["not used"] = [f"{h} ({why})" for h, why in file.plan.dropped.items()]
-        listed = "\n".join(f"  {how}: {', '.join(n)}" for how, n in differences.items() if n)
-        raise InputError(
-            f"{file.request.file_name}: its columns differ from those the model was trained on.\n"
-            f"{listed}\nExport the same columns as for training, or train again with `wayfolk run`."
-        )

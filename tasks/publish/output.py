@@ -74,6 +74,7 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> None
     spelt = next((table.spellings for table in tables.tables.values() if table.spellings), Version)
     Version(
         record=record,
+        meanings=tables.meanings,
         profiles=profile_inputs(results.scores),
         spellings=spelt.spellings,
         notes=Notes.of_leaks(results.model.leaks),

@@ -8,8 +8,16 @@ from pydantic import Field, FiniteFloat, model_validator
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.settings import suggest
-from wayfolk.schemas import PERSON, TIME, Column, Schema, fold_header, optional
+from wayfolk.schemas import DURATION, OTHER, PERSON, TIME, Codes, Column, Schema, fold_header, optional
 
+EVENTS = Codes(
+    {
+        "start": r"^(start|open|launch|resume)(e?d)?$|to foreground|^foreground$|activity resumed",
+        "stop": r"^(stop|stopped|end|closed?|paused?)$|to background|^background$|activity paused",
+    },
+    rest=OTHER,
+    telling=r"foreground|background|activity (resumed|paused)|^(stop|closed?|paused?)$",
+)
 _RESERVED = {"personid", "basis", "labelpriority", "asof", "modelversion"}
 
 
@@ -21,7 +29,7 @@ class AppInputs(Inputs):
     installs: Input | None = None
     """`person_id` and `app_id`: one app a row, or a joined list in one cell."""
     usage: Input | None = None
-    """`person_id`, `app_id`, `start`, and `end` or `duration_s` if known."""
+    """`person_id`, `app_id`, `start`, and perhaps `end`, `duration_s`, `launches` or `kind`."""
     apps: Input | None = None
     """`app_id` and `category`. An app may have several: in rows, in columns or as a list."""
 
@@ -43,15 +51,17 @@ class AppsJob(Job):
     """Cuts a numeric target into classes. Each number starts a band: age = [23, 30, 40, 50]."""
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
-        targets = {} if scoring else dict.fromkeys(self.targets, Column("text", nullable=True))
+        targets = {} if scoring else dict.fromkeys(self.targets, Column("label", nullable=True))
         session = {"person_id": PERSON, "app_id": Column("key"), "start": TIME}
         session["end"] = optional("time", lenient=True)
-        session["duration_s"] = optional("number", "duration", lenient=True)
+        session["duration_s"] = DURATION
+        session["launches"] = optional("amount", lenient=True)
+        session["kind"] = optional("coded", codes=EVENTS)
         installs = {"person_id": PERSON, "app_id": Column("keys", nullable=True)}
         return {
             "people": Schema({"person_id": PERSON} | targets, others="features"),
             "installs": Schema(installs),
-            "usage": Schema(session, is_log=True),
+            "usage": Schema(session, is_log=True, counts_rows=True),
             "apps": Schema({"app_id": Column("key"), "category": Column("keys", nullable=True)}),
         }
 

@@ -6,22 +6,38 @@ from pydantic import Field, model_validator
 
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.job import Job
-from wayfolk.schemas import AGE, PERSON, Column, Schema, optional
+from wayfolk.schemas import AGE, PERSON, UNKNOWN, Codes, Column, Schema, optional
 
+STATUSES = Codes(
+    {
+        "travelled": r"^(flown|boarded|travell?ed|used|completed)$",
+        "cancelled": r"cancel|refund|void|no.?show|annul|storn|取消|退票|作废"
+        r"|^(x|xx|hx|xl|cx|cxld?|cnl|cncl|canc?|canx|rfnd|ns)$",
+        "booked": r"^(ok|hk|rr|booked|confirmed|ticketed|checked.?in|open|active|paid)$",
+    },
+    rest="booked",
+)
+SEXES = Codes(  # the numbers are those of ISO 5218
+    {
+        "male": r"^(m|male|man|mr|mstr|男|1)$",
+        "female": r"^(f|female|woman|w|mrs|ms|miss|女|2)$",
+        UNKNOWN: r"^(0|9|u|x|other|diverse|non binary)$",
+    }
+)
 _BOOKINGS = {
     "booking_id": Column("code", aliases=("pnr",)),
     "person_id": PERSON,
     "time": optional("time", "departure", "departure_time"),
     "trip_id": optional("key"),
-    "status": optional("text"),
-    "distance_km": optional("number", lenient=True),
+    "status": optional("coded", codes=STATUSES),
+    "distance_km": optional("amount", lenient=True, unit="km", usually_below=20_000),
     "seat": optional("text"),
     "checkin_no": optional("number", lenient=True),
 }
 _PEOPLE = {
     "person_id": PERSON,
     **AGE,
-    "sex": optional("text", "gender"),
+    "sex": optional("coded", "gender", codes=SEXES),
     "surname": optional("surname", "last_name", "family_name"),
     "name": Column("name", required=False, nullable=True, stored_as="surname"),
 }
@@ -30,7 +46,7 @@ _LABELS = {
     "family_id": optional("code"),
     "person_a": Column("person", required=False),
     "person_b": Column("person", required=False),
-    "label": optional("text"),
+    "label": optional("label"),
 }
 _LABEL_FORMS = (("person_a", "person_b", "label"), ("person_id", "family_id"))
 

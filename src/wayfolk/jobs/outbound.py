@@ -15,14 +15,28 @@ from pydantic import (
     model_validator,
 )
 
-from wayfolk.jobs.inputs import Input, flatten_inputs
+from wayfolk.jobs.inputs import Input, Spellings, flatten_inputs
 from wayfolk.jobs.job import Job, Output, Scoring
 from wayfolk.jobs.schedule import Schedule
 from wayfolk.jobs.settings import Settings
 from wayfolk.jobs.signalling import Duration, SignallingInputs, StayRules
-from wayfolk.schemas import AGE, PERSON, TIME, Column, Schema, optional
+from wayfolk.schemas import AGE, DURATION, OTHER, PERSON, TIME, UNKNOWN, Codes, Column, Schema, optional
 
 RECORDS = ("calls", "web", "events", "signalling")
+_IN = r"\b(in|i|incoming|inbound|received|missed|mt|mtc|smt|smsmt|terminating)\b|被叫|呼入"
+_OUT = r"\b(out|o|outgoing|outbound|sent|dial+ed|mo|moc|smo|smsmo|originating)\b|主叫|呼出"
+_MESSAGE = r"sms|mms|text|message|短信|彩信|\bsm[ot]\b"
+_DATA = r"\b(data|gprs|internet|ussd)\b|流量|上网"
+_CALL = r"voice|call|phone|audio|video|volte|vowifi|voip|语音|通话"
+DIRECTIONS = Codes(
+    {"in": _IN, "out": _OUT, UNKNOWN: f"{_MESSAGE}|{_DATA}|^({_CALL})$"},
+    telling=r"\b(incoming|inbound|mtc|terminating)\b|^(in|mt)$|被叫|呼入",
+)
+KINDS_OF_CALL = Codes(
+    {"sms": _MESSAGE, OTHER: _DATA, "call": f"{_CALL}|{_IN}|{_OUT}"},
+    rest="call",
+    telling=r"\b(sms|smo|smt|smsmo|smsmt)\b|短信",
+)
 
 
 def is_log(name: str) -> bool:
@@ -63,7 +77,7 @@ class Outcome(Settings):
 
     log: str | None = None
     """The log whose rows are the outcome: a name under `inputs.logs`, or `events` and the like."""
-    where: dict[str, list[Spelling]] = {}
+    where: dict[str, Spellings] = {}
     """Only rows with one of these values in each of these columns count."""
     kind: Kind | None = None
     """A row within `horizon` (`repeats`), the first ever (`once`), or none (`silence`)."""
@@ -71,13 +85,6 @@ class Outcome(Settings):
     """For `silence`: ask only of those with a row in this many days. By default, three horizons."""
     away: Days | None = None
     """Leave out whoever had the outcome in this many days before a cut-off."""
-
-    @field_validator("where", mode="before")
-    @classmethod
-    def _take_lone_values(cls, where: Any) -> Any:
-        if not isinstance(where, dict):
-            return where
-        return {key: one if isinstance(one, list) else [one] for key, one in where.items()}
 
 
 class OutboundInputs(SignallingInputs):
@@ -177,37 +184,34 @@ class OutboundJob(StayRules, Job):
     """With dated outcomes: undated columns of `people` that are true at every cut-off."""
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
-        label = {} if scoring else {"label": optional("text")}
+        label = {} if scoring else {"label": optional("label")}
         record = {"person_id": PERSON, "time": TIME}
-        usage = {
-            "duration_s": optional("number", "duration", lenient=True),
-            "cell_id": optional("key"),
-        }
+        usage = {"duration_s": DURATION, "cell_id": optional("key")}
         category = {"category": Column("text")}
         calls = {
             "peer": Column("peer", nullable=True),
-            "direction": optional("text"),
-            "kind": optional("text"),
+            "direction": optional("coded", codes=DIRECTIONS),
+            "kind": optional("coded", codes=KINDS_OF_CALL),
         }
         web = {
             "host": Column("host", nullable=True, aliases=("url", "domain")),
             "app_id": optional("key"),
-            "bytes": optional("number", lenient=True),
+            "bytes": optional("amount", lenient=True, unit="bytes"),
         }
-        event = {"category": Column("category"), "value": optional("number", lenient=True)}
+        event = {"category": Column("category"), "value": optional("amount", lenient=True)}
         people = {"person_id": PERSON, **label, "time": optional("time"), **AGE}
         takes_dates = self.method == "auto" and bool(self.inputs.labels or self.list_logs())
         schemas = self.inputs.signalling_schemas() | {
             "people": Schema(people, "features", may_number_rows=True, takes_dates=takes_dates),
-            "calls": Schema(record | calls | usage, is_log=True),
-            "web": Schema(record | web | usage, is_log=True),
-            "events": Schema(record | event, is_log=True),
+            "calls": Schema(record | calls | usage, is_log=True, counts_rows=True),
+            "web": Schema(record | web | usage, is_log=True, counts_rows=True),
+            "events": Schema(record | event, is_log=True, counts_rows=True),
             "host_keys": Schema({"pattern": Column("text", aliases=("host", "domain"))} | category),
             "service_numbers": Schema({"number": Column("peer")} | category),
             "key_cells": Schema({"cell_id": Column("key")} | category),
         }
         for name in self.inputs.logs:
-            schemas[f"logs.{name}"] = Schema(record, "measured", is_log=True, takes_dates=True)
+            schemas[f"logs.{name}"] = Schema(record, "measured", is_log=True, counts_rows=True, takes_dates=True)
         for name in self.inputs.tables:
             snapshot = {"person_id": PERSON, "time": replace(TIME, required=False)}
             schemas[f"tables.{name}"] = Schema(snapshot, "features", takes_dates=True)

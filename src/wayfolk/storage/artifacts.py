@@ -19,7 +19,7 @@ from pydantic_core import to_jsonable_python
 from wayfolk.errors import WayfolkError
 from wayfolk.storage.estimators import load_estimator, save_estimator
 from wayfolk.storage.interruption import stop_if_interrupted
-from wayfolk.storage.workspace import key_check, open_workspace, workspace
+from wayfolk.storage.workspace import find_sandbox, key_check, open_workspace, workspace
 from wayfolk.storage.writing import (
     CHECKSUMS,
     HASH,
@@ -132,14 +132,9 @@ def store(
     It is built once for a `key`, which is the task's version and then all that the result rests on.
     """
     sources: set[Path] = set()
-    folder = open_workspace() / f"{name}-{digest([key, key_check()], sources)}"
-    if folder.exists():
-        if is_intact(folder):
-            os.utime(folder)
-            return kind.open(folder)
-        logging.getLogger("wayfolk").warning("%s is damaged; making it again.", folder)
-        with scratch(folder.parent) as damaged:
-            folder.rename(damaged)
+    folder = _name_folder(name, key, sources)
+    if _is_usable(folder):
+        return kind.open(folder)
     with scratch(folder.parent) as partial:
         write_json(partial / SOURCES, sorted(os.path.relpath(one, workspace()) for one in sources))
         build(partial)
@@ -153,6 +148,27 @@ def store(
             if not folder.exists():  # otherwise another run stored the same thing first
                 raise
     return kind.open(folder)
+
+
+def find_stored(kind: type[AnyArtifact], name: str, key: list[Any]) -> AnyArtifact | None:
+    """What `store` would give without building it."""
+    return kind.open(folder) if _is_usable(folder := _name_folder(name, key)) else None
+
+
+def _name_folder(name: str, key: list[Any], sources: set[Path] | None = None) -> Path:
+    return (find_sandbox() or open_workspace()) / f"{name}-{digest([key, key_check()], sources)}"
+
+
+def _is_usable(folder: Path) -> bool:
+    if not folder.exists():
+        return False
+    if is_intact(folder):
+        os.utime(folder)
+        return True
+    logging.getLogger("wayfolk").warning("%s is damaged; making it again.", folder)
+    with scratch(folder.parent) as damaged:
+        folder.rename(damaged)
+    return False
 
 
 def list_stored(area: str) -> list[Path]:

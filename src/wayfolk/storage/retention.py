@@ -16,7 +16,7 @@ from pydantic import BaseModel
 from wayfolk.storage.artifacts import SOURCES, list_stored
 from wayfolk.storage.history import list_runs
 from wayfolk.storage.tables import StoredFile
-from wayfolk.storage.workspace import FORMAT, alone, read_record, workspace
+from wayfolk.storage.workspace import FORMAT, alone, find_sandbox, read_record, workspace
 from wayfolk.storage.writing import PARTIAL, is_intact, read_json, scratch, write_json
 
 Spelling = tuple[str | None, bool]  # a job's `region` and `case_sensitive_ids`
@@ -38,10 +38,6 @@ class Ledger(BaseModel):
     spellings: list[Spelling] = []  # every way in which a job has spelt ids
     forgotten_as: list[Spelling] = []  # those in which the erasures of format 1 were made
 
-    def note_spelling(self, spelling: Spelling) -> None:
-        if spelling not in self.spellings:
-            self.spellings.append(spelling)
-
 
 @contextmanager
 def open_ledger() -> Iterator[Ledger]:
@@ -57,8 +53,17 @@ def open_ledger() -> Iterator[Ledger]:
             write_json(path, ledger)
 
 
+def note_spelling(spelling: Spelling) -> None:
+    """Note how a job spells ids, so that `forget` can do the same."""
+    if not find_sandbox():
+        with open_ledger() as ledger:
+            ledger.spellings += [] if spelling in ledger.spellings else [spelling]
+
+
 def note_tables(name: str, retention_days: int | None, is_log: dict[StoredFile, bool]) -> None:
     """Note what a job has read. A log is as old as its first record, a list as its last use."""
+    if find_sandbox():
+        return
     with open_ledger() as ledger:
         held = ledger.jobs.setdefault(name, Holdings())
         held.retention_days = retention_days

@@ -8,11 +8,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import polars as pl
 
 from wayfolk.cores import available_cores
 from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.masking import column_key
+from wayfolk.frames import explode_lists
+from wayfolk.schemas import FLAGS
+from wayfolk.storage.meanings import ColumnType, Meaning
 from wayfolk.storage.tally import Tally
 
 SHARD_ROWS = 3_000_000
@@ -21,7 +25,6 @@ PREFIXES = 65_536  # a shard is a range of a pseudonym's first two bytes
 
 ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 
-ColumnType = Literal["number", "text", "date"]
 RARE = "a rare value"  # what stands for all text that too few people share
 
 
@@ -30,10 +33,30 @@ class StoredFile(Artifact):
 
     tally: Tally
     variants: pl.LazyFrame | None = None  # of each `person` whose id could be another's too
+    people: np.ndarray | None = None  # the first 60 bits of each pseudonym, and its rows
+    rejected: np.ndarray | None = None  # the lines, in the order of the tally's rules
 
     @property
     def row_files(self) -> list[Path]:
         return sorted(self.folder.glob("rows-*.parquet"))
+
+    def list_rejected(self) -> dict[str, np.ndarray]:
+        """The lines that each rule struck."""
+        counts, lines = self.tally.rejected, self.rejected
+        ends = np.cumsum(list(counts.values()))[:-1]
+        return {} if lines is None else dict(zip(counts, np.split(lines, ends), strict=True))
+
+    @property
+    def fingerprint_files(self) -> list[Path]:
+        return sorted(self.folder.glob("rows-*.npy"))
+
+
+def write_rows(folder: Path, batch: int, rows: pl.DataFrame, fingerprints: np.ndarray | None) -> None:
+    """Write one batch of a `StoredFile`."""
+    path = folder / f"rows-{batch:05}.parquet"
+    rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
+    if fingerprints is not None:
+        np.save(path.with_suffix(".npy"), fingerprints)
 
 
 class Spellings(Artifact):
@@ -51,6 +74,7 @@ class Table:
     name: str
     parts: tuple[StoredFile, ...]
     others: dict[str, ColumnType]  # the columns that the schema does not name
+    flags: tuple[str, ...] = ()  # those of the numbers that are stored as words for yes and no
     is_numbered: bool = False  # whether person_id is only the row's number
     keeps_hashes: bool = False  # whether rare text stays a hash, so that it can be counted
     spellings: Spellings | None = None
@@ -72,8 +96,8 @@ class Table:
         # A scan of many files costs far less than many scans.
         alike: dict[tuple, list[Path]] = defaultdict(list)
         for part in self.parts:
-            columns, files = _look_at(part)
-            alike[columns] += files
+            files = part.row_files
+            alike[_read_columns(files[0])] += files
         rows = pl.concat([self._scan_files(files, by) for files in alike.values()], how="diagonal")
         return self.decode(rows, as_written)
 
@@ -83,6 +107,8 @@ class Table:
             rows = rows.with_columns(self._spell_out(self.spellings, as_written))
         if as_written:
             return rows
+        flags = pl.selectors.by_name(self.flags).str.to_lowercase()
+        rows = rows.with_columns(flags.replace_strict(FLAGS, default=None))
         numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
         return rows.with_columns(
             numbers.replace([math.inf, -math.inf], None).fill_nan(None),
@@ -130,7 +156,7 @@ class Table:
             key: name for name in self.others if (key := f"other:{column_key(name)}") in stored
         }
         rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
-        return rows.select(
+        return explode_lists(rows).select(
             pl.exclude("^other:.*$"), *(pl.col(old).alias(new) for old, new in others.items())
         )
 
@@ -139,10 +165,9 @@ _WHOLE = (0, PREFIXES)
 
 
 @lru_cache(100_000)
-def _look_at(part: StoredFile) -> tuple[tuple, list[Path]]:
-    """Its columns and files. A stored folder is named after what is in it, so they never change."""
-    files = part.row_files
-    return tuple(pl.read_parquet_schema(files[0]).items()), files
+def _read_columns(file: Path) -> tuple:
+    """A stored folder is named after what is in it, so they never change."""
+    return tuple(pl.read_parquet_schema(file).items())
 
 
 def spell_content(parts: Iterable[Tally]) -> str:
@@ -174,6 +199,10 @@ class Tables:
     tables: dict[str, Table]
     quality: dict[str, Any] = field(default_factory=dict, compare=False)
     alerts: list[str] = field(default_factory=list, compare=False)
+    meanings: dict[str, Meaning] = field(default_factory=dict, compare=False)
+    # By input and file name: the stored files that have rejected rows.
+    rejecting: list[tuple[str, str, StoredFile]] = field(default_factory=list, compare=False)
+    people: int = field(default=0, compare=False)  # in all the inputs
 
     def __getitem__(self, name: str) -> Table:
         return self.tables[name]

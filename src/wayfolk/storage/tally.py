@@ -1,42 +1,56 @@
-"""What one file held. It has counts and line numbers, never a value."""
+"""What one file held. It has counts and line numbers, never a value that could name someone."""
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
-LINES_KEPT = 1000  # for each rule and file
 RAGGED = "the row has too few or too many fields"
 
 
 @dataclass
 class Tally:
-    """The counts of a batch, or of a file's batches so far."""
+    """The counts of a batch, of a file or of an input. Each line is counted once in the first six."""
 
     rows: int = 0  # kept
-    opted_out: int = 0
     rejected: Counter[str] = field(default_factory=Counter)
-    lines: dict[str, list[int]] = field(default_factory=dict)
+    repeated: int = 0
+    filtered: Counter[str] = field(default_factory=Counter)
+    opted_out: int = 0
+    title_lines: int = 0  # with the header and blank lines
     notes: Counter[str] = field(default_factory=Counter)  # cells mended in rows that were kept
-    others: dict[str, Counter[str]] = field(default_factory=dict)
+    marks: dict[str, Counter[str]] = field(default_factory=dict)  # by column: cells of each sort
+    hours: Counter[int] = field(default_factory=Counter)  # rows by the hour of their time
+    span_ms: tuple[int, int] | None = None  # the first and the last time, if every row has one
+    busiest: tuple[int, int] = (0, 0)  # the most rows that one id has in a batch, and one's line
     content: int = 0  # a hash of the rows that does not depend on their order
     listed_found: set[int] = field(default_factory=set)  # rows of the opt-out list that matched
     listed_alike: set[int] = field(default_factory=set)  # those that would, if spelt otherwise
 
-    def reject(self, rule: str, lines: Any) -> None:
-        if len(lines):
-            self.rejected[rule] += len(lines)
-            self.lines[rule] = [int(line) for line in lines[:LINES_KEPT]]
+    @property
+    def rows_read(self) -> int:
+        left_out = self.rejected.total() + self.repeated + self.filtered.total() + self.opted_out
+        return self.rows + left_out
 
-    def add(self, batch: "Tally") -> None:
-        """Count the next batch. Of distinct values, the most that any batch had stands."""
-        self.rows, self.opted_out = self.rows + batch.rows, self.opted_out + batch.opted_out
-        self.rejected.update(batch.rejected)
-        self.notes.update(batch.notes)
-        self.listed_found |= batch.listed_found
-        self.listed_alike |= batch.listed_alike
-        for rule, lines in batch.lines.items():
-            self.lines[rule] = (self.lines.get(rule, []) + lines)[:LINES_KEPT]
-        for name, counts in batch.others.items():
-            held = self.others.setdefault(name, Counter())
-            for key, count in counts.items():
-                held[key] = max(held[key], count) if "distinct" in key else held[key] + count
+    def add(self, more: "Tally") -> None:
+        spans = [tally.span_ms for tally in (self, more) if tally.rows]
+        known = [span for span in spans if span]
+        is_dated = bool(known) and known == spans
+        self.span_ms = (min(known)[0], max(last for _, last in known)) if is_dated else None
+        self.rows += more.rows
+        self.repeated += more.repeated
+        self.opted_out += more.opted_out
+        self.title_lines += more.title_lines
+        for name in ("rejected", "filtered", "notes", "hours"):
+            getattr(self, name).update(getattr(more, name))
+        for name, counts in more.marks.items():
+            self.marks.setdefault(name, Counter()).update(counts)
+        self.busiest = max(self.busiest, more.busiest)
+        self.content = (self.content + more.content) % 2**64
+        self.listed_found |= more.listed_found
+        self.listed_alike |= more.listed_alike
+
+
+def add_up(tallies: list[Tally]) -> Tally:
+    total = Tally()
+    for tally in tallies:
+        total.add(tally)
+    return total

@@ -18,7 +18,9 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import ReadWriteLock, Timeout
 from platformdirs import user_config_path
@@ -28,6 +30,7 @@ from wayfolk.storage.writing import PARTIAL, create_once, read_json
 
 FORMAT = 2
 
+_sandbox: ContextVar[Path | None] = ContextVar("sandbox", default=None)
 _MARKER = "workspace.json"
 # What a file system, a desktop or git leaves in a folder that its owner takes for empty.
 _LITTER = re.compile(
@@ -73,6 +76,21 @@ def workspace() -> Path:
             "Point WAYFOLK_HOME at a new or empty folder."
         )
     return home
+
+
+@contextmanager
+def sandbox() -> Iterator[None]:
+    """Keep what tasks store in a temporary folder, and leave the workspace as it is."""
+    with TemporaryDirectory(prefix="wayfolk-") as folder:
+        token = _sandbox.set(Path(folder))
+        try:
+            yield
+        finally:
+            _sandbox.reset(token)
+
+
+def find_sandbox() -> Path | None:
+    return _sandbox.get()
 
 
 def forgotten_file() -> Path:

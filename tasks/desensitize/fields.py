@@ -1,0 +1,150 @@
+"""A batch's columns, each as what its distinct values became."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from wayfolk.errors import InputError
+from wayfolk.schemas import ID_KINDS, PEOPLE
+from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells
+from wayfolk.tasks.desensitize.exclusions import Exclusions
+from wayfolk.tasks.desensitize.further import read_further
+from wayfolk.tasks.ingest import marks
+from wayfolk.tasks.ingest.distinct import find_distinct
+from wayfolk.tasks.ingest.lots import Joined
+from wayfolk.tasks.ingest.plan import Planned
+from wayfolk.tasks.ingest.words import MISSING, blank_missing
+
+_FLOAT32_WHOLE = 2**24  # from here on, a 32-bit float cannot hold every whole number
+_NO_TEXT = pl.lit(None, pl.String)
+
+
+@dataclass
+class Field:
+    """One output column: `results` for each distinct value, and each row's index in them.
+
+    The results are those of `read_cells`, with `is_blank`, and for people `is_excluded`.
+    """
+
+    results: pl.DataFrame
+    codes: np.ndarray
+    # Of people, each with the `row` of its result:
+    listed: pl.DataFrame | None = None  # as `Exclusions.find_opted_out` gives them
+    variants: pl.DataFrame | None = None  # as `Ids.variants`, by `person`
+
+    def rows_where(self, name: str) -> np.ndarray | None:
+        """The rows for which a result is true; None if there are none."""
+        if name not in self.results or not self.results[name].any():
+            return None
+        return self.results[name].fill_null(False).to_numpy()[self.codes]
+
+    def label_rows(self, name: str) -> tuple[list[str], np.ndarray] | None:
+        """The texts of a result, and each row's place among them from 1; 0 where it has none."""
+        if name not in self.results or not (labels := self.results[name]).count():
+            return None
+        places = labels.rank("dense").fill_null(0).to_numpy()
+        return labels.drop_nulls().unique().sort().to_list(), places[self.codes]
+
+
+@dataclass
+class FieldReader:
+    """Reads batches of a file, or of files that are read in the same way."""
+
+    file: Planned
+    rules: Rules
+    excluded: Exclusions
+
+    def read(self, name: str, joined: Joined) -> Field:
+        reading, layout = self.file.plan.columns[name], self.file.plan.layout
+        header = layout.name_column(reading.positions[0])
+        if reading.role:
+            distinct = find_distinct([joined.columns[reading.positions[0]]])
+            raw, matches = distinct.values[0], reading.rewrite.apply(distinct.values[0], reading.keeps_na)
+            written = matches[0]
+            for match in matches[1:]:
+                written = (written + ", " + match).fill_null(written)
+            schema, conventions = self.file.request.schema, self.rules.conventions
+            read = Field(read_further(header, written, reading, schema, conventions), distinct.codes)
+        else:
+            cells, raw, codes = self.find_cells(name, joined)
+            read = self._read_ours(cells, codes)
+        # A header comes again where files were joined.
+        is_blank = raw.is_in([*MISSING, header]).fill_null(True)
+        read.results = read.results.with_columns(is_blank=is_blank)
+        return read
+
+    def find_cells(self, ours: str, joined: Joined) -> tuple[Cells, pl.Series, np.ndarray]:
+        """The distinct cells of one of our columns, their first part's text, and each row's index."""
+        plan, request = self.file.plan, self.file.request
+        column, reading = request.schema.columns[ours], plan.columns[ours]
+        columns = [joined.columns[position] for position in reading.positions]
+        if column.kind in ID_KINDS:
+            _refuse_short_floats(columns, f"{request.file_name}: '{ours}'")
+        has_zones = column.kind == "time" and plan.zones is not None
+        distinct = find_distinct(columns + ([joined.columns[plan.zones or 0]] if has_zones else []))
+        matches = [reading.rewrite.apply(one, reading.keeps_na) for one in distinct.values[: len(columns)]]
+        most, nothing = max(map(len, matches)), matches[0][0].clear(len(matches[0][0]))
+        parts = [part for found in matches for part in found + [nothing] * (most - len(found))]
+        zones = blank_missing(distinct.values[-1]) if has_zones else None
+        cells = Cells(parts, ours, column, reading, self.rules, request.file_name, zones)
+        return cells, distinct.values[0], distinct.codes
+
+    def _read_ours(self, cells: Cells, codes: np.ndarray) -> Field:
+        results = _name_faults(cells, read_cells(cells))
+        kind = cells.column.kind
+        if kind == "peer":
+            rows = self.excluded.find_opted_out(cells.ids).filter("is_sure")["row"]
+            is_out = self.excluded.is_erased(cells.ids).scatter(rows.unique().sort(), True)
+            results = results.with_columns(value=pl.when(~is_out).then(VALUE))
+        if kind not in PEOPLE:
+            return Field(results, codes)
+        matches = self.excluded.find_opted_out(cells.ids)
+        exact = matches.filter("is_exact")["row"]
+        is_out = self.excluded.is_erased(cells.ids).scatter(exact.unique().sort(), True)
+        listed = matches.filter(pl.col("is_exact") | ~is_out.gather(matches["row"]))
+        person = cells.ids.pseudonyms.str.head(15).str.to_integer(base=16)
+        results = results.with_columns(is_excluded=is_out, person=person)
+        variants = cells.ids.variants() if kind == "person" else pl.DataFrame()
+        if not any(column.count() for column in variants):
+            return Field(results, codes, listed)
+        is_in_doubt = pl.any_horizontal(pl.col(variants.columns).is_not_null())
+        variants = variants.with_columns(person=person).with_row_index("row")
+        return Field(results, codes, listed, variants.filter(is_in_doubt, ~is_out))
+
+
+def _name_faults(cells: Cells, results: pl.DataFrame) -> pl.DataFrame:
+    """Add the faults that any kind can have. A lenient column is emptied in place of its row."""
+
+    def given(name: str) -> pl.Expr:
+        return pl.col(name) if name in results else _NO_TEXT
+
+    gaps = [part.is_null().alias(str(k)) for k, part in enumerate(cells.parts)]
+    is_missing = pl.all_horizontal(gaps) if cells.takes_any else pl.any_horizontal(gaps)
+    is_missing |= pl.col("is_absent") if "is_absent" in results else False
+    fault = pl.coalesce(
+        pl.when(cells.has_several).then(pl.lit("has several matches of `extract`")),
+        given("fault"),
+        pl.when(VALUE.is_null() & ~is_missing).then(pl.lit(marks.UNREADABLE)),
+        pl.when(is_missing & (not cells.column.nullable)).then(pl.lit("is missing")),
+    )
+    mark = pl.coalesce(fault, given("mark"), pl.when(VALUE.is_not_null()).then(pl.lit(marks.READ)))
+    named = {"fault": fault, "note": given("note"), "filter": given("filter")}
+    is_checked = cells.column.lenient or cells.column.kind in ("coded", "label")
+    if cells.column.lenient:
+        named |= {"fault": _NO_TEXT, "note": fault + ", and was left empty"}
+    return results.with_columns(
+        **{name: f"{cells.name} " + said for name, said in named.items()},
+        value=pl.when(fault.is_null()).then(VALUE) if cells.column.lenient else VALUE,
+        mark=mark if is_checked else _NO_TEXT,
+    )
+
+
+def _refuse_short_floats(columns: list[pa.ChunkedArray], where: str) -> None:
+    for column in columns:
+        if pa.types.is_float32(column.type) and (pl.Series(column).abs() >= _FLOAT32_WHOLE).any():
+            raise InputError(
+                f"{where} has long ids as 32-bit floats, which have lost their last digits. "
+                "Export the column again as text."
+            )

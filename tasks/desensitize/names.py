@@ -1,0 +1,37 @@
+"""Ids made of a name and a date of birth, in which neither a title nor the date's spelling counts."""
+
+import polars as pl
+
+from wayfolk.tasks.ingest.times import parse_births
+
+TITLES = ("mr", "mrs", "ms", "miss", "mstr", "master", "mx", "dr", "chd", "inf")
+_TITLE = f"(?:{'|'.join(TITLES)})"
+_TITLED = rf"(?i)^{_TITLE}\.? |[ ,]+{_TITLE}\.?$|(?:(, ){_TITLE}\.? )"
+_DATE = r"(?i)^(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ]?[a-z]{3,9}[- ]?\d{2,4}|(?:19|20)\d{6})$"
+
+
+def tidy_names(ids: pl.Series, joint: str, date_format: str) -> pl.Series:
+    """Drop the title and write the date as ISO does, in each id whose columns hold both.
+
+    >>> tidy_names(pl.Series(["LEE/ANN MRS|12JUN1988", "LEE/ANN MRS|QX7"]), "|", "iso").to_list()
+    ['LEE/ANN|1988-06-12', 'LEE/ANN MRS|QX7']
+    """
+    if not ids.str.contains(joint, literal=True).any():
+        return ids
+    parts = ids.str.split(joint).to_frame("part").with_row_index().explode("part")
+    part = pl.col("part")
+    dates = parts.select(pl.when(part.str.contains(_DATE)).then(part)).to_series()
+    days = parse_births(dates, date_format).fill_null(parse_births(dates, "iso"))
+    parts = parts.with_columns(day=days.cast(pl.String))
+    is_name = part.str.contains(r"\p{L}{2}") & pl.col("day").is_null()
+    tidy = pl.coalesce("day", part.str.replace_all(_TITLED, "${1}"))
+    has_both = is_name.any() & pl.col("day").is_not_null().any()
+    joined = parts.group_by("index", maintain_order=True).agg(tidy=tidy.str.join(joint), has_both=has_both)
+    return joined["tidy"].zip_with(joined["has_both"], ids).alias(ids.name)
+
+
+def sort_days(ids: pl.Series, joint: str) -> pl.Series:
+    """Tidy ids with the lesser of month and day first, so that either reading of `06/08` is alike."""
+    date = rf"({joint}|^)(\d{{4}})-(\d\d)-(\d\d)({joint}|$)"
+    swapped = ids.str.replace(date, "${1}${2}-${4}-${3}${5}")
+    return ids.zip_with(ids <= swapped, swapped)

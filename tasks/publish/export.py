@@ -1,31 +1,23 @@
-"""Writing tables for the user, as files or in PostgreSQL, with real ids only where asked for."""
+"""Writing tables for the user, with real ids only where asked for."""
 
 import functools
-import io
 import shutil
 from dataclasses import replace
-from datetime import date
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 import polars.selectors as columns
 
-from wayfolk.jobs.database import ScoreTable
 from wayfolk.schemas import ID_COLUMNS
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
-from wayfolk.tasks.ingest.database import transaction
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.inputs import ingest
 from wayfolk.tasks.people import take_latest
 from wayfolk.tasks.publish.out_folder import REVEALED, filling
 from wayfolk.tasks.runs import Run
-
-if TYPE_CHECKING:
-    from psycopg import Cursor, sql
 
 _NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
 # Where a spreadsheet may start a cell, whichever separator it splits on, and what it would then
@@ -36,7 +28,6 @@ _FORMULAS = {
     "^": r"'*[\t\r]",
 }
 _HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
-BATCH_ROWS = 100_000
 
 
 def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
@@ -128,40 +119,3 @@ def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
             if wanted.is_empty():
                 return pl.concat(found)
     return pl.concat(found)
-
-
-def write_scores(destination: ScoreTable, scores: pl.LazyFrame, as_of: date) -> None:
-    """Replace our rows of one date, in one transaction: a reader sees the old or the new."""
-    with transaction(destination) as cursor:
-        from psycopg.sql import SQL, Identifier
-
-        table, schema = Identifier(*destination.table.split(".")), scores.collect_schema()
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [destination.table])
-        _fit_table(cursor, table, schema)
-        ours = SQL("DELETE FROM {} WHERE as_of = %s AND model_version::text ~ '^v[0-9]+$'")
-        cursor.execute(ours.format(table), [as_of])
-        names = SQL(", ").join(map(Identifier, schema))
-        with cursor.copy(SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(table, names)) as copy:
-            for rows in scores.collect_batches(chunk_size=BATCH_ROWS):
-                rows.write_csv(text := io.BytesIO(), include_header=False)
-                copy.write(text.getvalue())
-
-
-def _fit_table(cursor: "Cursor", table: "sql.Identifier", schema: pl.Schema) -> None:
-    """Make the table or its missing columns. One that has them all needs no right to alter it."""
-    from psycopg.sql import SQL, Identifier
-
-    if cursor.execute("SELECT to_regclass(%s)", [table.as_string()]).fetchone() == (None,):
-        cursor.execute(SQL("CREATE TABLE {} ()").format(table))
-    held = cursor.execute(SQL("SELECT * FROM {} LIMIT 0").format(table)).description or ()
-    known = {column.name for column in held}
-    for name in [name for name in schema if name not in known]:
-        column = SQL("{} {}").format(Identifier(name), SQL(_name_type(schema[name])))
-        cursor.execute(SQL("ALTER TABLE {} ADD COLUMN {}").format(table, column))
-
-
-def _name_type(dtype: pl.DataType) -> str:
-    if dtype.is_numeric():
-        return "bigint" if dtype.is_integer() else "double precision"
-    named = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "timestamptz"}
-    return named.get(dtype.base_type(), "text")

@@ -25,7 +25,8 @@ from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, node
-from wayfolk.tasks.publish.export import export_run, reveal_ids, write_scores, write_table
+from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
+from wayfolk.tasks.publish.postgres import write_scores
 from wayfolk.tasks.report.blocks import format_cell, format_interval
 from wayfolk.tasks.report.page import describe_inputs, draw_chart, list_data_faults, render_page
 from wayfolk.tasks.results import Notes, Results

@@ -14,7 +14,7 @@ from wayfolk import load_job
 from wayfolk.errors import InputError, PassingError
 from wayfolk.jobs.database import Query, ScoreTable
 from wayfolk.tasks.ingest import database as reading
-from wayfolk.tasks.publish.export import write_scores
+from wayfolk.tasks.publish.postgres import write_scores
 
 pytestmark = pytest.mark.usefixtures("fresh_workspace")
 

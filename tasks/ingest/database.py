@@ -20,7 +20,9 @@ _REFUSALS = ("authentication failed", "no password", "does not exist", "pg_hba.c
 
 
 @contextmanager
-def transaction(database: Database, read_only: bool = False) -> Iterator["psycopg.Cursor"]:
+def transaction(
+    database: Database, read_only: bool = False, timezone: str | None = None
+) -> Iterator["psycopg.Cursor"]:
     """A cursor whose work is committed if the block succeeds, and undone if it does not."""
     try:
         import psycopg
@@ -30,28 +32,33 @@ def transaction(database: Database, read_only: bool = False) -> Iterator["psycop
         with psycopg.connect(database.url, connect_timeout=20, client_encoding="utf8") as link:
             link.read_only = read_only
             link.execute("SET LOCAL DateStyle = ISO")
+            if timezone:  # so that a day in the query ends at the job's midnight
+                link.execute("SELECT set_config('TimeZone', %s, true)", [timezone])
             yield link.cursor()
     except psycopg.Error as error:
         raise _explain(error, database.url) from None
 
 
-def describe_query(source: Query) -> tuple[tuple[str, ...], str]:
-    """The result's header, and a fingerprint that does not depend on the order of its rows."""
-    with transaction(source, read_only=True) as cursor:
+def describe_query(source: Query, timezone: str | None = None) -> tuple[tuple[str, ...], str, int]:
+    """The result's header, a fingerprint that ignores the order of its rows, and their number."""
+    with transaction(source, read_only=True, timezone=timezone) as cursor:
         cursor.execute(f"SELECT * FROM {_enclosed(source)} LIMIT 0".encode())
         header = tuple(column.name for column in cursor.description or ())
         sums = "count(*), sum(hashtextextended(ROW(wayfolk_rows.*)::text, 0))"
         cursor.execute(f"SELECT {sums} FROM {_enclosed(source)}".encode())
-        return header, "-".join(map(str, cursor.fetchone() or ()))
+        [(count, total)] = cursor.fetchall()
+        return header, f"{count}-{total}", count
 
 
-def read_query(source: Query, positions: list[int]) -> Iterator[pa.RecordBatch]:
+def read_query(
+    source: Query, positions: list[int], timezone: str | None
+) -> Iterator[pa.RecordBatch]:
     """The columns at `positions`, as text."""
     names = ", ".join(f"wayfolk_{position}" for position in range(max(positions) + 1))
     wanted = [f"wayfolk_{position}" for position in positions]
     select = f"SELECT {', '.join(wanted)} FROM {_enclosed(source)} ({names})"
     with (
-        transaction(source, read_only=True) as cursor,
+        transaction(source, read_only=True, timezone=timezone) as cursor,
         cursor.copy(f"COPY ({select}) TO STDOUT (FORMAT csv)".encode()) as copy,
     ):
         rows = iter(copy)  # PostgreSQL sends one whole row a message
@@ -73,7 +80,13 @@ def _explain(error: "psycopg.Error", url: str) -> WayfolkError:
     import psycopg
 
     state = error.sqlstate or ""
-    if isinstance(error, psycopg.OperationalError):
+    if isinstance(error, psycopg.errors.QueryCanceled):
+        return InputError(
+            f"{url}: the server stopped the statement, at its statement_timeout or by request. "
+            "Make the `query` cheaper, or raise the limit: PGOPTIONS='-c statement_timeout=30min'."
+        )
+    is_past_limit = state.startswith(("54", "53400"))  # a second try would end alike
+    if isinstance(error, psycopg.OperationalError) and not is_past_limit:
         if not state and any(refusal in str(error) for refusal in _REFUSALS):
             return InputError(
                 f"{url}: the connection was refused: {str(error).splitlines()[0]}. "

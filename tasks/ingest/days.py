@@ -8,11 +8,11 @@ from statistics import median
 from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
 from wayfolk.schemas import Schema
-from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.workspace import stepping_aside
+from wayfolk.tasks.ingest.paths import name_file
 from wayfolk.tasks.ingest.requests import list_schemas
-from wayfolk.tasks.ingest.sources import fill_date, find_day, find_days
+from wayfolk.tasks.ingest.sources import find_day, find_days, show_day
 from wayfolk.tasks.node import announce, node
 from wayfolk.tasks.runs import Run
 
@@ -50,7 +50,7 @@ def wait_for_files(run: Run) -> None:
         if days and (missing := sorted(wanted - days.keys() - set(run.job.schedule.skip_days))):
             more = f" and {len(missing) - 1} more, up to {missing[-1]}" if missing[1:] else ""
             raise InputError(
-                f"{fill_date(path, missing[0])}: the input '{name}' is missing the day "
+                f"{show_day(path, missing[0])}: the input '{name}' is missing the day "
                 f"{missing[0]}{more}. Add what is missing, or pick another date with --as-of."
                 + (_advise_skipping(missing) if schema.is_log else "")
             )
@@ -66,16 +66,16 @@ def check_day_sizes(run: Run, tables: Tables) -> None:
         days = find_days(path, run.day, run.job.retention_days)
         if schema.is_log:
             rows = {file.files[0]: file.rows for file in tables[name].by_file()}
-            sizes = {day: sum(rows.get(file, 0) for file in files) for day, files in days.items()}
+            sizes = {day: sum(rows.get(f.path, 0) for f in files) for day, files in days.items()}
             unit, checked = "rows", list(days)
         else:  # the days before are not read, so their size on disk must do
-            sizes = {day: sum(f.stat().st_size for f in files) for day, files in days.items()}
+            sizes = {day: sum(f.size for f in files) for day, files in days.items()}
             unit, checked = "bytes", [run.day]
         sizes = {day: size for day, size in sizes.items() if day not in schedule.skip_days}
         for day in sorted(sizes.keys() & checked):
             usual = _find_usual_size(sizes, day)
             if usual >= MIN_USUAL[unit] and sizes[day] < schedule.min_day_share * usual:
-                file = mask_ids(days[day][0].name)
+                file = name_file(path, days[day][0].path)
                 is_repeat = file in tables.quality[name]["repeated_files"]
                 held = "only another file's rows" if is_repeat else f"{sizes[day]:,} {unit}"
                 raise InputError(
@@ -87,11 +87,11 @@ def check_day_sizes(run: Run, tables: Tables) -> None:
 
 def _await_day(path: Path, day: date, deadline: datetime) -> None:
     def is_waiting() -> bool:
-        ages = [time.time() - file.stat().st_ctime for file in find_day(path, day)]
+        ages = [time.time() - file.written for file in find_day(path, day)]
         return (not ages or 0 <= min(ages) < QUIET_S) and datetime.now(UTC) < deadline
 
     if is_waiting():
-        announce(f"Waiting for {fill_date(path, day)} until {deadline:%Y-%m-%d %H:%M %Z}.")
+        announce(f"Waiting for {show_day(path, day)} until {deadline:%Y-%m-%d %H:%M %Z}.")
         with stepping_aside(), holding_core(False):
             while is_waiting():
                 time.sleep(POLL_S)

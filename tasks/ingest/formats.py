@@ -1,30 +1,30 @@
-"""One pass over a file's bytes: its format, fingerprint and encoding, within the limits."""
+"""One pass over a file's bytes: its format, fingerprint, encoding and number of lines."""
 
-import gzip
 import hashlib
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO, Literal, cast
+from itertools import chain
+from typing import Literal
 
-import chardet
-import numpy as np
+import pyarrow as pa
 
 from wayfolk.errors import InputError
+from wayfolk.tasks.ingest import lines
+from wayfolk.tasks.ingest.encodings import detect_encoding, take_sample
+from wayfolk.tasks.ingest.packing import ZIP
+from wayfolk.tasks.ingest.sources import Request
 
-MAX_LINE_BYTES = 4 << 20
-MAX_FILE_BYTES = 256 << 30
 MAX_WORKBOOK_BYTES = 2 << 30  # a workbook is read whole
-MAX_PACKING = 200  # unpacked over packed size; real exports stay under 50
-PACKING_GRACE_BYTES = 256 << 20
+TOP_ROWS = 200  # the header is looked for among these
+END_ROWS = 10  # and a footer among these
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _WORKBOOK = "xl/workbook."
+_END_BYTES = 16384
 
 Kind = Literal["text", "parquet", "excel", "postgres"]
+Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -34,115 +34,95 @@ class FileFormat:
     kind: Kind
     fingerprint: str
     encoding: str = "utf-8"
-    quotes: int = 0
+    has_open_quotes: bool = False  # some line ends inside quotes, or has a lone one
+    rows: int | None = None  # titles and header included; not counted by the parser
 
 
-def detect_format(path: Path, encoding: str | None) -> FileFormat:
-    """Read the whole file once. A text file's fingerprint is that of its unpacked bytes."""
-    kind = _find_kind(path)
-    if kind != "text":
-        with path.open("rb") as file:
-            return FileFormat(kind, hashlib.file_digest(file, "sha256").hexdigest())
-    content, size, quotes, telling = hashlib.sha256(), 0, 0, b""
-    with open_text(path) as file:
-        while block := file.read(MAX_LINE_BYTES):
-            size += len(block)
-            _check_limits(path, size, block)
-            content.update(block)
-            quotes += _count(block, b'"')
-            if not telling and (not block.isascii() or b"\0" in block[:100]):
-                telling = _telling_bytes(block, is_first=size == len(block))
-    encoding = encoding or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
-    if encoding is None:
+def find_kind(request: Request) -> Kind:
+    """The format that the file's content shows."""
+    with request.open() as file:
+        if (magic := file.read(4)) == b"PAR1":
+            return "parquet"
+        if magic == b"\xd0\xcf\x11\xe0":
+            return "excel"
+        if magic != ZIP or not zipfile.is_zipfile(file):
+            return "text"
+        members = zipfile.ZipFile(file).infolist()
+    if not any(member.filename.startswith(_WORKBOOK) for member in members):
+        return "text"
+    if sum(member.file_size for member in members) > MAX_WORKBOOK_BYTES:
         raise InputError(
-            f"{path.name}: not text, Excel or Parquet. Export it as one of those; "
-            "if it is text, name its `encoding` in the job."
+            f"{request.file_name}: the workbook unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB, "
+            "which is the limit. Save it as CSV."
         )
-    return FileFormat("text", content.hexdigest(), encoding, quotes)
+    return "excel"
 
 
-def count_lines(path: Path) -> int:
-    """The line ends in a text file."""
-    with open_text(path) as file:
-        return sum(_count(block, b"\n") for block in iter(lambda: file.read(MAX_LINE_BYTES), b""))
+def fingerprint_bytes(request: Request) -> str:
+    """A hash of the file as stored. S3 has one of its own, which saves fetching the object."""
+    if listed := request.listed:
+        return hashlib.sha256(f"{listed.size} {listed.etag}".encode()).hexdigest()
+    content = hashlib.sha256()
+    with request.open() as file:
+        while block := file.read(lines.BLOCK_BYTES):
+            content.update(block)
+    return content.hexdigest()
+
+
+def scan_text(request: Request) -> tuple[FileFormat, list[str], list[str]]:
+    """Read a text file once. Gives its format, its first lines and its last."""
+    shown, blocks = request.file_name, lines.read_blocks(request)
+    first = next(blocks, b"")
+    encoding = request.source.encoding
+    if not encoding and (sample := take_sample(_drop_cut_line(first), is_first=True)):
+        encoding = detect_encoding(sample, shown, request.name)
+    blocks = chain([first], blocks)
+    # In UTF-16 and its like, the byte of a line end or a quote may be half of another character.
+    is_recoded = encoding and ("2022" in encoding or not '"\n'.encode(encoding).endswith(b'"\n'))
+    content, count, has_open_quotes, end = hashlib.sha256(), 0, False, b""
+    top: list[bytes] = []
+    with explained(request, encoding):
+        if encoding and is_recoded:
+            blocks = lines.as_utf8(blocks, encoding)
+        for block in lines.cut_at_lines(blocks, shown):
+            if not encoding and (sample := take_sample(block, is_first=False)):
+                encoding = detect_encoding(sample, shown, request.name)
+            content.update(block)
+            more, is_open = lines.count_lines(block)
+            if count < TOP_ROWS:
+                top += block.splitlines()[: TOP_ROWS - count]
+            count, has_open_quotes = count + more, has_open_quotes or is_open
+            end = end[-_END_BYTES:] + block[-_END_BYTES:]
+    encoding = encoding or "utf-8"
+    codec = "utf-8" if is_recoded else encoding
+    with explained(request, encoding):
+        first_lines = [line.decode(codec).removeprefix("\ufeff") + "\n" for line in top]
+    last_lines = [line.decode(codec, "replace") for line in end.splitlines()[1:][-END_ROWS:]]
+    file_format = FileFormat("text", content.hexdigest(), encoding, has_open_quotes, count)
+    return file_format, first_lines, last_lines
+
+
+def _drop_cut_line(block: bytes) -> bytes:
+    """The block without the start of a line that goes on in the next, as its last word may."""
+    is_whole = len(block) < lines.BLOCK_BYTES
+    return block if is_whole else block[: max(block.rfind(b"\n"), block.rfind(b"\r"), 100)]
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[IO[bytes]]:
-    """The bytes of a text file, which may be packed with gzip or zip."""
+def explained(request: Request, encoding: str | None = None) -> Iterator[None]:
+    """Put a parser's error, which may quote a cell, into our own words."""
+    import fastexcel
+
     try:
-        if (magic := _magic(path)).startswith(b"\x1f\x8b"):
-            with gzip.open(path) as packed:
-                yield cast(IO[bytes], packed)
-        elif magic == b"PK\x03\x04":
-            with zipfile.ZipFile(path) as archive, archive.open(_member(path, archive)) as member:
-                yield member
+        yield
+    except (UnicodeError, OSError, pa.ArrowException, fastexcel.FastExcelError) as error:
+        if getattr(error, "errno", None) or isinstance(error, MemoryError):
+            raise
+        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+            cause = f"part of it is not {encoding or 'utf-8'} text. Name its `encoding` in the job"
+        elif "straddl" in str(error):
+            limit = lines.MAX_LINE_BYTES >> 20
+            cause = f"a row is over {limit} MB, or a quote is never closed. Mend it"
         else:
-            with path.open("rb") as file:
-                yield file
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile):
-        raise InputError(
-            f"{path.name}: the archive is cut short or damaged. Copy or export it again."
-        ) from None
-
-
-def _count(block: bytes, byte: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == byte[0])) if byte in block else 0
-
-
-def _magic(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def _find_kind(path: Path) -> Kind:
-    if (magic := _magic(path)) == b"PAR1":
-        return "parquet"
-    if magic == b"\xd0\xcf\x11\xe0":
-        return "excel"
-    if magic == b"PK\x03\x04" and zipfile.is_zipfile(path):
-        with zipfile.ZipFile(path) as archive:
-            if any(name.startswith(_WORKBOOK) for name in archive.namelist()):
-                if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                    raise InputError(
-                        f"{path.name}: the workbook unpacks to over {MAX_WORKBOOK_BYTES >> 30} GB, "
-                        "which is the limit. Save it as CSV."
-                    )
-                return "excel"
-    return "text"
-
-
-def _member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
-    members = [
-        member
-        for member in archive.infolist()
-        if not member.is_dir() and not Path(member.filename).name.startswith(".")
-    ]
-    if len(members) != 1 or members[0].flag_bits & 1:
-        raise InputError(
-            f"{path.name}: a zip file must hold one table and have no password, and this holds "
-            f"{len(members)} files. Unpack it, and give the folder as `path`."
-        )
-    return members[0]
-
-
-def _check_limits(path: Path, size: int, block: bytes) -> None:
-    if len(block) == MAX_LINE_BYTES and b"\n" not in block and b"\r" not in block:
-        raise InputError(
-            f"{path.name}: a line is over {MAX_LINE_BYTES >> 20} MB, which is the limit. "
-            "Check that this is a table with one row a line."
-        )
-    if size > min(MAX_FILE_BYTES, max(PACKING_GRACE_BYTES, MAX_PACKING * path.stat().st_size)):
-        raise InputError(
-            f"{path.name}: it unpacks to over {MAX_PACKING} times its size or over "
-            f"{MAX_FILE_BYTES >> 30} GB, which are the limits. Unpack it, or split it by day."
-        )
-
-
-def _telling_bytes(block: bytes, is_first: bool) -> bytes:
-    """The part of a block that tells its encoding: in most encodings, its non-ASCII lines."""
-    if is_first and b"\0" in block[:100]:
-        return block[:65536]
-    lines = block.splitlines()
-    whole = lines if len(block) < MAX_LINE_BYTES else lines[:-1]
-    return b"\n".join([line for line in whole if not line.isascii()][:2000])
+            cause = "it is cut short, damaged or locked with a password. Export it again"
+        raise InputError(f"{request.file_name}: {cause}.") from None

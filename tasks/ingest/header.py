@@ -1,162 +1,156 @@
 """Finding the table in a file."""
 
-import re
-from collections import Counter
+import csv
+import hmac
 from dataclasses import replace
-from pathlib import Path
+
+import pyarrow as pa
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import name_groups
 from wayfolk.schemas import ID_LIST, fold_header
-from wayfolk.storage.masking import mask_ids
-from wayfolk.tasks.ingest import reader
+from wayfolk.storage.masking import column_key, mask_ids
+from wayfolk.storage.workspace import read_key
+from wayfolk.tasks.ingest import formats, quotes
 from wayfolk.tasks.ingest.database import describe_query
-from wayfolk.tasks.ingest.formats import FileFormat, detect_format
-from wayfolk.tasks.ingest.reader import Layout, Rows
+from wayfolk.tasks.ingest.formats import END_ROWS, TOP_ROWS, FileFormat, Rows
+from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES
+from wayfolk.tasks.ingest.parquet import describe_parquet
+from wayfolk.tasks.ingest.reader import Layout, read_sheets
 from wayfolk.tasks.ingest.sources import Request
+from wayfolk.tasks.ingest.titles import MAX_COLUMNS, count_hits, list_wanted, locate_table
 
-MAX_COLUMNS = 10_000
-_LIKE_DATA = re.compile(r"\d{3}|@|://|^[\d\W]+$")
+SEPARATORS = ",;\t|"
+SAMPLE_LINES = 40
 
 
 def find_layout(request: Request) -> Layout:
-    """Find the sheet, separator and header row."""
-    path, source, schema = request.path, request.source, request.schema
-    if source.postgres:
-        header, fingerprint = describe_query(source.postgres)
-        header = tuple(map(mask_ids, header))
-        return Layout(
-            FileFormat("postgres", fingerprint), header, len(header), query=source.postgres
-        )
-    file_format = detect_format(path, source.encoding)
-    mapped = [header for ours in source.columns for header in source.headers_of(ours)]
-    named = [*schema.columns, *(a for column in schema.columns.values() for a in column.aliases)]
-    wanted = {fold_header(h) for h in [*mapped, *named, *request.expected] if isinstance(h, str)}
-    by_position = any(isinstance(header, int) for header in mapped)
-    layout = Layout(file_format)
-    if file_format.kind == "parquet":
-        header = tuple(map(mask_ids, reader.read_parquet_header(path, file_format)))
-        layout = replace(layout, header=header, width=len(header))
-    else:
-        if file_format.kind == "excel":
-            sheets = reader.read_sheet_tops(path, file_format)
-            layout = replace(layout, sheet=_choose_sheet(path, sheets, source.sheet, wanted))
-            rows = sheets[layout.sheet or ""]
-        else:
-            separator, rows = reader.read_text_top(path, file_format, source.separator)
-            if schema == ID_LIST and not source.separator and _lists_revealed_ids(rows, wanted):
-                separator, rows = reader.read_text_top(path, file_format, "\t")
-            layout = replace(layout, separator=separator)
-        layout = _locate_table(layout, rows, wanted, by_position, schema == ID_LIST)
+    """Find the sheet, separator and header row, and the columns that the path gives."""
+    if query := request.source.postgres:
+        header, fingerprint, rows = describe_query(query, request.timezone)
+        file_format = FileFormat("postgres", fingerprint, rows=rows)
+        return Layout(file_format, tuple(map(mask_ids, header)), len(header), query=query)
+    with formats.explained(request):
+        kind = formats.find_kind(request)
+        if request.source.pattern and kind != "text":
+            raise InputError(
+                f"{request.file_name}: `pattern` is for lines of text, and this is {kind}. "
+                f"Take it out of [inputs.{request.name}]."
+            )
+        lay_out = {"text": _lay_out_text, "excel": _lay_out_sheet, "parquet": _lay_out_parquet}
+        layout = lay_out[kind](request)
     if layout.width > MAX_COLUMNS:
         raise InputError(
-            f"{path.name}: it has {layout.width:,} columns, and the limit is {MAX_COLUMNS:,}. "
-            "Export fewer."
+            f"{request.file_name}: it has {layout.width:,} columns, and the limit is "
+            f"{MAX_COLUMNS:,}. Export fewer."
         )
-    return layout
+    if not layout.width:
+        return replace(layout, skip_rows=layout.format.rows or 0)
+    return _add_path_columns(request, layout)
 
 
-def _hits(row: list[str], wanted: set[str]) -> int:
-    return len(wanted.intersection(fold_header("\0".join(row)).split("\0")))
+def _lay_out_parquet(request: Request) -> Layout:
+    leaves, rows = describe_parquet(request)
+    return Layout(
+        FileFormat("parquet", formats.fingerprint_bytes(request), rows=rows),
+        header=tuple(mask_ids(leaf.header) for leaf in leaves),
+        width=len(leaves),
+        unreadable=tuple(k for k, leaf in enumerate(leaves) if not leaf.is_readable),
+    )
 
 
-def _filled(row: list[str]) -> int:
-    return sum(map(bool, map(str.strip, row)))
+def _lay_out_sheet(request: Request) -> Layout:
+    def as_rows(table: pa.Table) -> Rows:
+        return [[cell or "" for cell in row.values()] for row in table.to_pylist()]
+
+    sheets = read_sheets(request, None)
+    tops = {name: as_rows(sheet[:TOP_ROWS]) for name, sheet in sheets.items()}
+    name = _choose_sheet(request, tops)
+    file_format = FileFormat("excel", formats.fingerprint_bytes(request), rows=len(sheets[name]))
+    last_rows = as_rows(sheets[name][-END_ROWS:])
+    return locate_table(request, Layout(file_format, sheet=name), tops[name], last_rows)
 
 
-def _choose_sheet(path: Path, sheets: dict[str, Rows], sheet: str | None, wanted: set[str]) -> str:
+def _lay_out_text(request: Request) -> Layout:
+    source = request.source
+    file_format, first_lines, last_lines = formats.scan_text(request)
+    if source.pattern:
+        header = tuple(map(mask_ids, name_groups(source.pattern)))
+        return Layout(file_format, header, len(header), pattern=source.pattern)
+    csv.field_size_limit(TOP_ROWS * MAX_LINE_BYTES)
+    separator = source.separator or _find_separator(first_lines)
+    rows = list(csv.reader(first_lines, delimiter=separator))
+    if request.schema == ID_LIST and not source.separator and _lists_revealed_ids(request, rows):
+        separator, rows = "\t", list(csv.reader(first_lines, delimiter="\t"))
+    if file_format.has_open_quotes:  # a line above a quote may be the inside of a cell
+        quoted = [k for k, line in enumerate(last_lines) if '"' in line]
+        last_lines = last_lines[max(quoted, default=-1) + 1 :]
+    last_rows = list(csv.reader(last_lines, delimiter=separator))
+    layout = locate_table(request, Layout(file_format, separator=separator), rows, last_rows)
+    if not file_format.has_open_quotes:
+        return layout
+    with formats.explained(request, file_format.encoding):
+        count = quotes.count_rows(request, file_format.encoding, separator, layout.width)
+    return replace(layout, format=replace(file_format, rows=count))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that alone parts all lines alike. Only where there is none is CleverCSV asked."""
+    lines = [line[:2000].rstrip("\n") + "\n" for line in lines[:SAMPLE_LINES] if line.strip()]
+    sample = "".join(lines).replace("\0", "")
+    present = [separator for separator in SEPARATORS if separator in sample]
+    widths = {one: set(map(len, csv.reader(lines, delimiter=one))) for one in present}
+    even = [one for one in present if len(widths[one]) == 1 and widths[one] != {1}]
+    if len(even) == 1 or not present:
+        return even[0] if even else ","
+    import clevercsv
+
+    dialect = clevercsv.Detector().detect(sample, delimiters=list(SEPARATORS))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _choose_sheet(request: Request, sheets: dict[str, Rows]) -> str:
+    sheet, wanted = request.source.sheet, list_wanted(request)
     if sheet is not None:
         chosen = [name for name in sheets if fold_header(name) == fold_header(sheet)]
     else:
-        hits = {n: max(_hits(row, wanted) for row in rows) for n, rows in sheets.items() if rows}
+        hits = {
+            n: max(count_hits(row, wanted) for row in rows) for n, rows in sheets.items() if rows
+        }
         chosen = [name for name in hits if hits[name] == max(hits.values())] or list(sheets)[:1]
     if len(chosen) != 1:
         problem = "several sheets could be the table" if chosen else f"no sheet '{sheet}'"
         raise InputError(
-            f"{path.name}: {problem}. It has: {mask_ids(', '.join(sheets))}. "
+            f"{request.file_name}: {problem}. It has: {mask_ids(', '.join(sheets))}. "
             "Name one as `sheet` in the job."
         )
     return chosen[0]
 
 
-def _lists_revealed_ids(rows: Rows, wanted: set[str]) -> bool:
+def _lists_revealed_ids(request: Request, rows: Rows) -> bool:
     """Whether the bars part no columns, but only those of one id, as in `WANG/AN | 1980-03-01`."""
+    wanted = list_wanted(request)
     parted = [row for row in rows if len(row) > 1]
     is_padded = all(row[0].endswith(" ") and row[-1].startswith(" ") for row in parted)
-    return bool(parted) and is_padded and not any(_hits(row, wanted) for row in parted)
+    return bool(parted) and is_padded and not any(count_hits(row, wanted) for row in parted)
 
 
-def _locate_table(
-    layout: Layout, rows: Rows, wanted: set[str], by_position: bool, is_list: bool
-) -> Layout:
-    filled = [k for k, row in enumerate(rows) if _filled(row)]
-    if not filled:
+def _add_path_columns(request: Request, layout: Layout) -> Layout:
+    """Their values change the fingerprint, under the key, as a short id could else be guessed."""
+    if not (given := request.read_path_columns()):
         return layout
-    top = max(filled, key=lambda k: (_hits(rows[k], wanted), _filled(rows[k]), -k))
-    # A cell of data may happen to be one of our names, as DEPARTURE is.
-    has_header = _hits(rows[top], wanted) > 0 and not (
-        (by_position or top > filled[0]) and _is_like(rows[top], rows[top + 1 :] + rows[:top])
-    )
-    if not has_header:
-        usual = Counter(_filled(rows[k]) for k in reversed(filled)).most_common(1)[0][0]
-        top = next(k for k in filled if _filled(rows[k]) >= min(usual, 2))
-        has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
-    # Where files were joined, the first may have had no header.
-    above = [k for k in filled if k < top and _is_data(rows[k], rows[top + 1 :], is_list)]
-    first = min(above, default=top + has_header)
-    body = [rows[k] for k in filled if k >= first and not (k == top and has_header)]
-    if not body and len(rows) < reader.TOP_ROWS and len(rows[top]) <= MAX_COLUMNS:
+    header = layout.header or tuple(map(layout.name_column, range(layout.width)))
+    taken = set(map(column_key, header))
+    names = {column_key(name): name for name in given if column_key(name) not in taken}
+    added = {mask_ids(name): given[name] for name in names.values()}
+    if not added:
         return layout
-    widths = Counter(map(len, body or [rows[top]]))
-    # Rows may be wider than the header only by a trailing separator.
-    width = widths.most_common(1)[0][0]
-    named = max((k + 1 for k, cell in enumerate(rows[top]) if cell.strip()), default=0)
-    if has_header and (
-        width < named or any(_filled(row[len(rows[top]) :]) for row in body if len(row) == width)
-    ):
-        width = len(rows[top])
-    header = [mask_ids(" ".join(cell.lstrip("\ufeff").split())) for cell in rows[top]] + [
-        ""
-    ] * width
+    content = repr([layout.format.fingerprint, added]).encode()
+    fingerprint = hmac.digest(read_key().encode(), content, "sha256").hex()
     return replace(
         layout,
-        header=tuple(header[:width]) if has_header else (),
-        width=width,
-        skip_rows=first,
-    )
-
-
-def _shape(cell: str) -> str:
-    """Such as `a0000` for `PN0060`."""
-    return re.sub(r"\d", "0", re.sub(r"[^\W\d]+", "a", cell.strip()))
-
-
-def _is_like(row: list[str], others: Rows) -> bool:
-    """Whether a row has data, and each such cell has the shape of another in its column."""
-    cells = {k: _shape(cell) for k, cell in enumerate(row) if _LIKE_DATA.search(cell)}
-    return bool(cells) and all(
-        any(_shape(other[k]) == shape for other in others if len(other) > k)
-        for k, shape in cells.items()
-    )
-
-
-def _is_data(row: list[str], below: Rows, is_list: bool) -> bool:
-    """Whether a row above the header belongs to the table. In a list of people, doubt says yes."""
-    if not is_list:
-        return _filled(row) >= max(map(_filled, below), default=0) > 2 and _is_like(row, below)
-    shapes = {_shape(other[0]) for other in below if other}
-    is_title = (
-        re.search(r"a:? a|a:|^[#=-]+(?: |$)", _shape(row[0])) and _shape(row[0]) not in shapes
-    )
-    return not is_title or any("a a" in shape for shape in shapes)
-
-
-def _is_header(row: list[str], below: Rows) -> bool:
-    """Whether a row is surely names and not data, since a header may be shown and stored."""
-    columns = [[other[k] for other in below if len(other) > k] for k in range(len(row))]
-    if any(
-        _LIKE_DATA.search(c) or (c and c in cells) for c, cells in zip(row, columns, strict=True)
-    ):
-        return False
-    return len(row) > 1 and any(
-        sum(bool(_LIKE_DATA.search(cell)) for cell in cells) > len(cells) / 2 for cells in columns
+        format=replace(layout.format, fingerprint=fingerprint),
+        header=(*header, *added),
+        width=layout.width + len(added),
+        path_columns=len(added),
     )

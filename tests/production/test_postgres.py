@@ -14,6 +14,9 @@ from wayfolk import load_job
 from wayfolk.errors import InputError, PassingError
 from wayfolk.jobs.database import Query, ScoreTable
 from wayfolk.tasks.ingest import database as reading
+from wayfolk.tasks.ingest.header import find_layout
+from wayfolk.tasks.ingest.reader import read_batches
+from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.publish.postgres import write_scores
 
 pytestmark = pytest.mark.usefixtures("fresh_workspace")
@@ -130,6 +133,50 @@ def test_a_trial_leaves_the_table_alone_and_no_run_deletes_the_user_s_rows(
     assert len(count_calls(score(trial, day(1)))) == 1
     held = database.execute("SELECT model_version, count(*) FROM scores GROUP BY 1 ORDER BY 1")
     assert held.fetchall() == [("by hand", 1), ("v1", 60), (None, 2)]
+
+
+def write_to(url, table, on=1, **columns):
+    rows = pl.LazyFrame({"as_of": [day(on)], "model_version": "v1"} | columns)
+    write_scores(ScoreTable(url=url, table=table), rows, day(on))
+
+
+def test_long_column_names_are_the_same_columns_on_the_second_day(database, database_url):
+    columns = {"月" * 30: 1, "a" * 70 + "1": 2, "a" * 70 + "2": 3}
+    for on in (1, 2):
+        write_to(database_url, "scores", on, **columns)
+    held = database.execute("SELECT * FROM scores")
+    assert [row[2:] for row in held.fetchall()] == [(1, 2, 3)] * 2
+    assert held.description[2].name == "月" * 21
+
+
+def test_capitals_name_the_table_and_columns_that_were_made_with_no_quotes(database, database_url):
+    database.execute("CREATE SCHEMA Crm; CREATE TABLE Crm.Churn_Scores (Plan text)")
+    write_to(database_url, "Crm.Churn_Scores", Plan="a")
+    write_to(database_url, "Crm.New", Plan="b")
+    assert database.execute("SELECT * FROM crm.churn_scores").fetchall() == [("a", day(1), "v1")]
+    tables = database.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'crm' ORDER BY 1")
+    assert tables.fetchall() == [("New",), ("churn_scores",)]
+
+
+def test_a_name_may_hold_a_percent_sign(database, database_url):
+    for share in (1, 2):
+        write_to(database_url, "top_10%s", **{"share_%": share})
+    assert database.execute('SELECT "share_%" FROM "top_10%s"').fetchall() == [(2,)]
+
+
+def test_a_statement_timeout_is_not_retried(database_url, monkeypatch):
+    monkeypatch.setenv("PGOPTIONS", "-c statement_timeout=200")
+    with pytest.raises(InputError, match="statement_timeout"):
+        reading.describe_query(Query(url=database_url, query="SELECT 1 FROM pg_sleep(5)"))
+
+
+def test_a_day_ends_at_the_job_s_midnight(crm, database_url, tmp_path):
+    crm.execute("""DELETE FROM calls; INSERT INTO calls VALUES
+        ('P001', '2024-01-01 23:59+08'), ('P002', '2024-01-02 00:01+08')""")
+    request = list_requests(query_job(tmp_path, database_url), day(1))[-1]
+    layout = find_layout(request)
+    [batch] = read_batches(request, layout, [0])
+    assert (batch.columns[0].to_pylist(), layout.format.rows) == (["P001"], 1)
 
 
 def test_a_write_that_fails_half_way_leaves_the_old_scores(database, database_url):

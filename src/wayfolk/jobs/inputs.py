@@ -2,12 +2,15 @@
 
 import codecs
 import os
+import re
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    PlainSerializer,
     PositiveInt,
     ValidationInfo,
     field_validator,
@@ -18,10 +21,47 @@ from wayfolk.jobs.database import Query
 from wayfolk.jobs.settings import Settings
 from wayfolk.schemas import fold_header
 
+S3 = "s3:"  # as a `Path`, an address is relative, and this is its first folder
+
+
+def is_in_s3(path: Path) -> bool:
+    return path.parts[:1] == (S3,)
+
+
+def spell_path(path: Path) -> str:
+    """A path as the user writes it. `Path` drops the second slash of `s3://`."""
+    return f"s3://{'/'.join(path.parts[1:])}" if is_in_s3(path) else str(path)
+
+
+@cache
+def name_groups(pattern: str) -> list[str]:
+    """The named groups of a regular expression."""
+    import polars as pl
+
+    fields = pl.Series([""]).str.extract_groups(pattern).struct.fields
+    return [name for name in fields if not name.isdigit()]
+
 
 def _make_absolute(path: Path, info: ValidationInfo) -> Path:
+    if is_in_s3(path):
+        raise ValueError("give a path on disk: only tables and logs can be in S3.")
+    return _place_input(path, info)
+
+
+def _place_input(path: Path, info: ValidationInfo) -> Path:
+    if is_in_s3(path) and not re.fullmatch(r"[\w.-]+", "".join(path.parts[1:2])):
+        raise ValueError(
+            "write s3://bucket/key, with no wildcard or credential in the bucket's name. "
+            "Put the keys in the environment, as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+        )
     folder = (info.context or {}).get("folder", Path.cwd())
-    return Path(os.path.normpath(folder / path.expanduser()))
+    return path if is_in_s3(path) else Path(os.path.normpath(folder / path.expanduser()))
+
+
+def _refuse_other_schemes(given: Any) -> Any:
+    if isinstance(given, str) and re.match(r"(?!s3:)\w\w+://", given):
+        raise ValueError("give a path on disk, or an address that begins with s3://.")
+    return given
 
 
 def _list_spellings(given: Any) -> list[str]:
@@ -42,6 +82,12 @@ def _check_expression(expression: str) -> str:
 Spellings = Annotated[list[str], BeforeValidator(_list_spellings)]
 Expression = Annotated[str, AfterValidator(_check_expression)]
 JobPath = Annotated[Path, AfterValidator(_make_absolute)]
+InputPath = Annotated[
+    Path,
+    BeforeValidator(_refuse_other_schemes),
+    AfterValidator(_place_input),
+    PlainSerializer(spell_path, when_used="json"),
+]
 Header = str | PositiveInt
 SOURCES = ("path", "postgres", "job")  # the keys of an input that say where its rows are
 GROUPS = ("logs", "tables")  # of inputs that the user names, as in [inputs.logs.orders]
@@ -61,8 +107,8 @@ def flatten_inputs(inputs: dict[str, Any]) -> dict[str, Any]:
 class Input(Settings):
     """One input: a file, or many with the same columns."""
 
-    path: JobPath | None = None
-    """A file, a glob or a folder, relative to the job file. It may hold `{date}`."""
+    path: InputPath | None = None
+    """A file, glob or folder, from the job file or at s3://. It may hold `{date}` or `{column}`."""
     postgres: Query | None = None
     """In place of `path`: a query to PostgreSQL."""
     columns: dict[str, Header | list[Header]] = {}
@@ -122,6 +168,15 @@ class Input(Settings):
             return encoding and codecs.lookup(encoding).name
         except LookupError:
             raise ValueError("unknown encoding. Try utf-8, gbk, utf-16 or cp1252.") from None
+
+    @field_validator("pattern")
+    @classmethod
+    def _take_named_groups(cls, pattern: str | None, info: ValidationInfo) -> str | None:
+        if pattern is not None and info.data.get("postgres"):
+            raise ValueError("it is for the lines of a file, and not for a query.")
+        if pattern is not None and not name_groups(pattern):
+            raise ValueError(r"name a group for each column, as in '(?P<time>\S+) (?P<host>\S+)'.")
+        return pattern
 
     @field_validator("separator")
     @classmethod

@@ -12,6 +12,8 @@ DATE_IN_NAME = (
     r"(?<!\d)(?:(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](?:19|20)\d\d)"
     r"(?:[T_ -]?[0-2]\d(?:[-:.]?[0-5]\d){0,2})?(?!\d)"
 )
+PARTITION = re.compile(r"(?P<key>[^\W\d][\w .%-]*)=(?P<value>[^/]*)")  # a folder, as Hive names it
+_CALENDAR_KEYS = ("year", "month", "day", "hour")
 _ID_LIKE = re.compile(
     r"(?P<email>[\w.+-]+@[\w-]+(?:\.(?!csv|tsv|txt|gz|zip|parquet|xls)[\w-]+)+)"
     rf"|(?P<date>{DATE_IN_NAME})"
@@ -32,12 +34,32 @@ def mask_ids(text: str) -> str:
     return _ID_LIKE.sub(lambda found: found["date"] or mask(found[0]), text)
 
 
+def mask_value(value: str) -> str:
+    """A column's value in a path, which may be an id whatever it looks like. Dates stay."""
+    return value if re.fullmatch(rf"{DATE_IN_NAME}|#[0-9a-f]{{6}}", value) else mask(value)
+
+
+def mask_path(path: str) -> str:
+    """A path with its id-like parts masked, and the values of its `key=value` folders."""
+
+    def mask_folder(name: str) -> str:
+        found = PARTITION.fullmatch(name)
+        if not found or found["key"].lower() in _CALENDAR_KEYS or re.search(r"[*?{]", name):
+            return mask_ids(name)
+        return f"{mask_ids(found['key'])}={mask_value(found['value'])}"
+
+    *folders, last = path.split("/")
+    return "/".join(
+        [*map(mask_folder, folders), mask_ids(last) if "." in last else mask_folder(last)]
+    )
+
+
 def mask_paths(settings: Any) -> Any:
     """A job's settings, as JSON, with every `path` masked."""
     if not isinstance(settings, dict):
         return settings
     return {
-        key: mask_ids(value) if key == "path" and isinstance(value, str) else mask_paths(value)
+        key: mask_path(value) if key == "path" and isinstance(value, str) else mask_paths(value)
         for key, value in settings.items()
     }
 

@@ -1,5 +1,6 @@
 """Finding our columns in a file's header."""
 
+from itertools import chain
 from pathlib import Path
 
 from wayfolk.errors import InputError
@@ -39,15 +40,21 @@ def match_columns(
             is_free = fold_header(header) not in ignored | taken
             if is_free and (position := _position(path, layout, header)) is not None:
                 columns.setdefault(ours, [position])
-    if not columns and layout.width == len(schema.columns) == 1:
+    if not columns and layout.own_width == len(schema.columns) == 1:
         return {ours: [0] for ours in schema.columns}  # a bare list
     _require_columns(path, name, layout, source, schema, set(columns))
+    for position in set(layout.unreadable).intersection(chain(*columns.values())):
+        raise InputError(
+            f"{path.name}: the column '{layout.name_column(position)}' holds maps or lists of "
+            "records, which cannot be read. Export its values as plain columns, or name another "
+            f"in `columns` under [inputs.{name}]."
+        )
     return columns
 
 
 def _position(path: Path, layout: Layout, header: Header) -> int | None:
     if isinstance(header, int):
-        return header - 1 if header <= layout.width else None
+        return header - 1 if header <= layout.own_width else None
     found = [k for k, cell in enumerate(layout.header) if column_key(cell) == column_key(header)]
     if len(found) > 1:
         raise InputError(
@@ -74,11 +81,13 @@ def _require_columns(
     ours = missing[0]
     asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
     problem = f"{path.name}: no column for '{ours}'{asked}."
-    if not layout.header:
+    if not layout.has_header:
         raise MissingColumnError(
-            f"{problem} The file seems to have no header, and has {layout.width} columns.",
+            f"{problem} The file seems to have no header, and has {layout.own_width} columns.",
             f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1\n"
-            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.",
+            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.\n"
+            "If it is a log and no table, give a `pattern` whose named groups are the columns:  "
+            r"pattern = '^(?P<time>\S+) +(?P<person_id>\S+) ...'",
         )
     shown = [cell for cell in layout.header if cell][:80]
     guess = find_nearest(str(source.columns.get(ours, ours)), shown) or "..."

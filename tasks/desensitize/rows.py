@@ -12,7 +12,7 @@ from wayfolk.errors import InputError
 from wayfolk.frames import fingerprint_rows
 from wayfolk.models.parallel import streamed
 from wayfolk.schemas import fold_header
-from wayfolk.storage.tally import RAGGED, Tally
+from wayfolk.storage.tally import Tally
 from wayfolk.tasks.desensitize import text
 from wayfolk.tasks.desensitize.cells import ID_KINDS, VALUE, Cells, Rules, read_cells
 from wayfolk.tasks.desensitize.exclusions import Exclusions
@@ -94,7 +94,7 @@ class RowReader:
     def _clean_apart(self, batch: Batch) -> tuple[pl.DataFrame | None, Tally]:
         """Each batch has a tally of its own, so that several can be cleaned at once."""
         apart = replace(self, tally=Tally())
-        apart.tally.reject(RAGGED, batch.ragged_lines)
+        apart.tally.reject(self.plan.layout.ragged_rule, batch.ragged_lines)
         return apart._clean(batch) if len(batch.lines) else None, apart.tally
 
     def _clean(self, batch: Batch) -> pl.DataFrame:

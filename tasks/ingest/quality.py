@@ -15,6 +15,7 @@ from wayfolk.storage.tables import ColumnType, Tables
 from wayfolk.storage.tally import RAGGED, Tally
 from wayfolk.tasks.ingest import identifying
 from wayfolk.tasks.ingest.plan import Plan, Request
+from wayfolk.tasks.ingest.reader import UNMATCHED
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ def refuse_unusable(job: Job, files: list[FileRead], quality: dict[str, Any]) ->
     """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
     request, source, rejected = files[0].request, name_files(files), locate_rejections(quality)
     # Skipping one line of an opt-out list would score a person who said no.
-    limit = 0 if request.name == "opt_out" and RAGGED in quality["rejected"] else job.max_rejected
+    is_ragged = not quality["rejected"].keys().isdisjoint([RAGGED, UNMATCHED])
+    limit = 0 if request.name == "opt_out" and is_ragged else job.max_rejected
     limit_rejections(source, quality["rows_read"], rejected, limit)
     if not quality["rows_kept"] and not request.schema.may_be_empty:
         cause = "everyone in it has opted out" if quality["rows_opted_out"] else "it has no rows"

@@ -75,7 +75,7 @@ def _apply_override(settings: dict[str, Any], override: str) -> None:
     except tomllib.TOMLDecodeError:
         value = text
     if last == "path":  # typed at the prompt, so relative to where the user stands
-        value = str(Path(str(value)).expanduser().absolute())
+        value = value if "://" in str(value) else str(Path(str(value)).expanduser().absolute())
     _table_at(settings, tables)[last] = value
     # What the user typed also beats what the file tells scoring to read instead.
     instead = settings.get("score", {})

@@ -5,15 +5,18 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from itertools import filterfalse
 from pathlib import Path
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import is_in_s3
 from wayfolk.jobs.job import Job
 from wayfolk.registry import job_class
 from wayfolk.storage.history import PastRun, list_runs, lock_folder
 from wayfolk.storage.interruption import stop_if_interrupted
 from wayfolk.storage.retention import delete
 from wayfolk.storage.writing import PARTIAL, checksum, read_json, scratch, write_json
+from wayfolk.tasks.ingest.paths import as_glob, takes_folders
 from wayfolk.tasks.ingest.sources import fill_date, find_day
 from wayfolk.tasks.node import announce
 from wayfolk.tasks.runs import Run
@@ -116,14 +119,13 @@ def _is_copy(file: Path, run: PastRun) -> bool:
 
 def _find_reader(run: Run, file: Path) -> Path | None:
     """The input that reads this file, or would on some day if it were there."""
-    for path in run.input_paths:
-        pattern = Path(str(path.resolve()).replace("{date}", "????-??-??")).parts
-        is_glob = any(sign in path.name for sign in "*?")
+    for path in filterfalse(is_in_s3, run.input_paths):
+        pattern = Path(as_glob(path.resolve())).parts
         if _matches(file.parts, pattern) or (
-            not is_glob and _matches(file.parts, (*pattern, "**"))
+            takes_folders(path) and _matches(file.parts, (*pattern, "**"))
         ):
             return path
-        if file.exists() and file in (one.resolve() for one in find_day(path, run.day)):
+        if file.exists() and file in (one.path.resolve() for one in find_day(path, run.day)):
             return path  # through a link
     return None
 

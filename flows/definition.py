@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
@@ -73,6 +73,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
     `train` and `score` wire the tasks between the tables and publishing. For `wayfolk evaluate`,
     `outcomes` sets a past run's scores beside what happened, and `judge` reports on those that are
     new to the model. For a retrain's test, `losses` takes the model in use and the new one.
+    `prepare` is the part of `train` before anything is learnt, which `wayfolk check` runs too.
     """
 
     job: type[AnyJob]
@@ -84,6 +85,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
     losses: (
         Callable[[Contender[AnyJob, AnyModel], Contender[AnyJob, AnyModel]], Outcomes] | None
     ) = None
+    prepare: Callable[[Run[AnyJob], Tables], Sequence[Result]] | None = None
 
     @functools.cached_property
     def training_flow(self) -> Flow[..., RunResult]:

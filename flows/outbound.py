@@ -1,5 +1,7 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
+from typing import NamedTuple
+
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.migrations.models import match_training_rows
@@ -19,16 +21,22 @@ from wayfolk.tasks.outbound.training import OutboundModel
 from wayfolk.tasks.results import Result, Results
 from wayfolk.tasks.runs import Run
 from wayfolk.tasks.selection import select_features
-from wayfolk.tasks.splitting import Features
+from wayfolk.tasks.splitting import Features, Split
 from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
+
+
+class Prepared(NamedTuple):
+    tables: Tables
+    planned: planning.Planned
+    features: list[Features]
+    places: list[Result]
+    split: Split
 
 
 def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
-    job, tables = run.job.for_learning(), with_other_jobs(tables, run.job)
-    planned = plan_training(run, tables)
-    features, places = build_features(run, tables, planned)
-    split = training.split_people(features, planned, tables, job)
+    job = run.job.for_learning()
+    tables, planned, features, places, split = _prepare(run, tables)
     selection = select_features(
         split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
@@ -41,6 +49,19 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     report = [accuracy.result(), explain_stack(selection, model, planned.plan.descriptions)]
     parts = [planned, split, selection, *tuned, *report, *places]
     return Results(parts, scores, model, planned.plan.periods.as_of)
+
+
+def prepare(run: Run[OutboundJob], tables: Tables) -> list[Result]:
+    prepared = _prepare(run, tables)
+    return [prepared.planned, prepared.split, *prepared.places]
+
+
+def _prepare(run: Run[OutboundJob], tables: Tables) -> Prepared:
+    tables = with_other_jobs(tables, run.job)
+    planned = plan_training(run, tables)
+    features, places = build_features(run, tables, planned)
+    split = training.split_people(features, planned, tables, run.job.for_learning())
+    return Prepared(tables, planned, features, places, split)
 
 
 def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Results:
@@ -124,6 +145,13 @@ def _score(
 
 
 OUTBOUND = FlowDefinition(
-    OutboundJob, OutboundModel, train, predict, find_outcomes, outcomes.judge_campaign, find_losses
+    OutboundJob,
+    OutboundModel,
+    train,
+    predict,
+    find_outcomes,
+    outcomes.judge_campaign,
+    find_losses,
+    prepare,
 )
 outbound, score = OUTBOUND.training_flow, OUTBOUND.scoring_flow

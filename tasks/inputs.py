@@ -37,22 +37,30 @@ class StoredMeaning(Artifact):
 
 
 def read_inputs(run: Run) -> tuple[Tables, Sources]:
-    """Ingest and desensitize every file of the job, the opt-outs first."""
-    rules, is_dated = Rules.of(run.job, run.conventions), bool(list_dated(run))
+    """The job's inputs as tables, and the files behind them."""
     note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
-    if is_dated:
+    if is_dated := bool(list_dated(run)):
         wait_for_files(run)
-    planned, meanings = plan_inputs(run)
+    inputs = read_files(run)
+    tables = gather_tables(run, inputs)
+    if is_dated:
+        check_day_sizes(run, tables)
+    files = [(file.part, file.planned) for read in inputs.values() for file in read.files]
+    return tables, Sources(Rules.of(run), files, tables.meanings)
+
+
+def read_files(run: Run) -> dict[str, quality.InputRead]:
+    """Ingest and desensitize every file of the job, the opt-outs first."""
+    rules, (planned, meanings) = Rules.of(run), plan_inputs(run)
     lists = [file for file in planned if file.request.name == "opt_out"]
     others = [file for file in planned if file.request.name != "opt_out"]
     opt_outs = _desensitize_all(lists, rules, [])
-    files = list(zip(opt_outs + _desensitize_all(others, rules, opt_outs), lists + others, strict=True))
+    parts = opt_outs + _desensitize_all(others, rules, opt_outs)
+    files = list(zip(parts, lists + others, strict=True))
     is_log = {part: file.request.schema.is_log for part, file in files}
     note_tables(run.job.name, run.job.retention_days, is_log)
-    tables, sources = gather_tables(run, Sources(rules, files, meanings))
-    if is_dated:
-        check_day_sizes(run, tables)
-    return tables, sources
+    inputs = [list(one) for _, one in groupby(files, lambda pair: pair[1].request.name)]
+    return {read.request.name: read for read in each(count_rows, inputs, meanings)}
 
 
 def plan_inputs(run: Run) -> tuple[list[Planned], dict[str, Meaning]]:
@@ -65,7 +73,9 @@ def plan_inputs(run: Run) -> tuple[list[Planned], dict[str, Meaning]]:
     return planned, {files[0].request.name: meaning for files, meaning in decided}
 
 
-def _desensitize_all(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) -> list[StoredFile]:
+def _desensitize_all(
+    files: list[Planned], rules: Rules, opt_outs: list[StoredFile]
+) -> list[StoredFile]:
     lots = [files[lot] for lot in deal_lots([file.request for file in files])]
     return list(chain(*each(desensitize, lots, rules, opt_outs)))
 
@@ -131,15 +141,21 @@ def desensitize(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) 
 
 
 @node
-def gather_tables(run: Run, sources: Sources) -> tuple[Tables, Sources]:
+def count_rows(
+    files: list[tuple[StoredFile, Planned]], meanings: dict[str, Meaning]
+) -> quality.InputRead:
+    """Drop the rows that an input's files repeat, and account for every line."""
+    parts, planned = zip(*files, strict=True)
+    counted = list(map(quality.FileRead.of, planned, drop_repeats(list(parts))))
+    return quality.InputRead(counted, meanings[planned[0].request.name])
+
+
+@node
+def gather_tables(run: Run, inputs: dict[str, quality.InputRead]) -> Tables:
     """Join each input's files into a table, and stop if an input cannot be used."""
-    is_scoring, inputs = bool(run.trained_on), {}
-    for name, group in groupby(sources.files, lambda pair: pair[1].request.name):
-        parts, planned = zip(*group, strict=True)
-        files = list(map(quality.FileRead.of, planned, drop_repeats(list(parts))))
-        inputs[name] = quality.InputRead(files, sources.meanings[name])
-        quality.refuse_unusable(run.job, inputs[name], is_scoring)
-        plausibility.refuse_implausible(inputs[name], is_scoring)
+    for read in inputs.values():
+        quality.refuse_unusable(run.job, read, bool(run.version))
+        plausibility.refuse_implausible(read, bool(run.version))
     lists = inputs["opt_out"].parts if "opt_out" in inputs else ()
     alerts = quality.check_opt_outs(inputs, Exclusions.read(lists).opted_out)
     used = {name: one for name, one in inputs.items() if name != "opt_out"}
@@ -147,16 +163,17 @@ def gather_tables(run: Run, sources: Sources) -> tuple[Tables, Sources]:
     people, shares = population.check_people(used, run.kind)
     plausibility.refuse_far_times(list(used.values()))
     note_spelling((run.job.region, bool(run.job.case_sensitive_ids)))
-    tables = Tables(
-        {name: _join_files(one, sources.rules) for name, one in used.items()},
+    return Tables(
+        {name: _join_files(one, Rules.of(run)) for name, one in used.items()},
         {name: one.assess(run.job.allow_sensitive) for name, one in inputs.items()},
         alerts,
-        {name: replace(one.meaning, people_share=shares.get(name, 1)) for name, one in used.items()},
+        {
+            name: replace(one.meaning, people_share=shares.get(name, 1))
+            for name, one in used.items()
+        },
         [(name, f.name, f.part) for name in inputs for f in inputs[name].files if f.tally.rejected],
         people,
     )
-    files = [(file.part, file.planned) for one in used.values() for file in one.files]
-    return tables, replace(sources, files=files)
 
 
 def _join_files(read: quality.InputRead, rules: Rules) -> Table:

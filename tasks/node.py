@@ -9,7 +9,7 @@ from contextvars import copy_context
 from importlib import metadata
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
-from prefect import Task, get_client, get_run_logger, unmapped
+from prefect import Task, get_client, get_run_logger
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
 from prefect.futures import wait
@@ -104,7 +104,9 @@ def each(task: Task[..., Value], items: Iterable[Any], *shared: Any) -> list[Val
     if is_clustered := bool(os.environ.get("WAYFOLK_DASK")):
         logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
     if is_clustered or len(items) <= most:
-        return _await_all(task.map(items, *map(unmapped, shared)))
+        # Prefect would search a list for futures, which takes longer than most tasks.
+        whole = [quote(item) if isinstance(item, list) else item for item in items]
+        return _await_all([task.submit(item, *shared) for item in whole])
     lots = [
         quote(items[k * len(items) // most : (k + 1) * len(items) // most]) for k in range(most)
     ]

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.inputs import flatten_inputs
 from wayfolk.jobs.job import Job
 from wayfolk.storage.artifacts import Named
-from wayfolk.jobs.inputs import flatten_inputs
 from wayfolk.storage.meanings import FORMAT_1, Conventions, Meaning
 from wayfolk.storage.tables import Spellings, Tables
 from wayfolk.storage.versions import Versions

@@ -39,7 +39,9 @@ UNKNOWN = "unknown"  # the code of a cell that tells nothing
 class Codes:
     """The values that a flow knows for a column."""
 
-    spellings: dict[str, str]  # our value: a pattern for the words of yours. The first to fit counts.
+    spellings: dict[
+        str, str
+    ]  # our value: a pattern for the words of yours. The first to fit counts.
     rest: str | None = None  # what any other is, once the job has `values` for the column
     telling: str | None = None  # a pattern for words that give away such a column, left unmapped
 

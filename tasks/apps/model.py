@@ -25,6 +25,7 @@ class Filters:
     has_usage: bool = False
     has_durations: bool = False
     drops_short_days: bool = False
+    has_hours: bool = True  # daily totals have none
 
 
 @dataclass(frozen=True)

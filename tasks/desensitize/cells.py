@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.jobs.job import Job
 from wayfolk.schemas import ID_KINDS, OTHER, UNKNOWN, Column, Kind
 from wayfolk.sensitive import split_words
 from wayfolk.storage.meanings import Conventions
@@ -20,6 +19,7 @@ from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.ingest import identifying, marks, numbers, times, zones
 from wayfolk.tasks.ingest.plan import Reading
 from wayfolk.tasks.ingest.words import blank_unknown, empty_where, is_nobody
+from wayfolk.tasks.runs import Run
 
 _WITHHELD = ["withheld", "private", "restricted", "unavailable"]
 _TOTALS = ["total", "totals", "grand total", "subtotal", "sum", "合计", "总计"]
@@ -38,8 +38,8 @@ class Rules:
     conventions: Conventions = field(default_factory=Conventions)
 
     @classmethod
-    def of(cls, job: Job, conventions: Conventions) -> "Rules":
-        return cls(job.timezone, job.region, job.case_sensitive_ids, conventions)
+    def of(cls, run: Run) -> "Rules":
+        return cls(run.job.timezone, run.job.region, run.job.case_sensitive_ids, run.conventions)
 
 
 @dataclass
@@ -173,17 +173,24 @@ def _read_coded(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     rest = codes.rest if cells.reading.rewrite.values is not None else None
     code = pl.coalesce(
         pl.when(words.is_in([*codes.spellings, OTHER])).then(words),
-        *(pl.when(words.str.contains(one)).then(pl.lit(ours)) for ours, one in codes.spellings.items()),
+        *(
+            pl.when(words.str.contains(one)).then(pl.lit(ours))
+            for ours, one in codes.spellings.items()
+        ),
         pl.when(words.is_not_null()).then(pl.lit(rest, pl.String)),
     )
     is_strange = code.is_null() & words.is_not_null()
     # Where only the known codes have a meaning, a row with another is of no use.
-    is_useless = ((code == OTHER) & (OTHER in (*codes.spellings, codes.rest))) | (code.is_null() & (codes.rest == OTHER))
+    is_useless = ((code == OTHER) & (OTHER in (*codes.spellings, codes.rest))) | (
+        code.is_null() & (codes.rest == OTHER)
+    )
     return pl.select(
         value=pl.when(~code.is_in([UNKNOWN, OTHER])).then(code),
         filter=pl.when(is_useless).then(pl.lit("is of another kind")),
         note=pl.when(is_strange).then(pl.lit("has a code that is not known, and was left empty")),
-        mark=pl.when(is_strange).then(marks.mark_strange(texts)).otherwise(marks.mark_attribute(cells.name, texts)),
+        mark=pl.when(is_strange)
+        .then(marks.mark_strange(texts))
+        .otherwise(marks.mark_attribute(cells.name, texts)),
     ).with_columns(is_absent=VALUE.is_null())
 
 
@@ -210,7 +217,9 @@ def _read_numbers(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
         return read
     low, high = _BOUNDS[kind]
     hint = " (are lon and lat swapped?)" if kind == "latitude" else ""
-    fault = pl.when(~VALUE.is_between(low, high)).then(pl.lit(f"{marks.OUTSIDE} {low} and {high}{hint}"))
+    fault = pl.when(~VALUE.is_between(low, high)).then(
+        pl.lit(f"{marks.OUTSIDE} {low} and {high}{hint}")
+    )
     return read.with_columns(fault=fault, mark=marks.mark_attribute(kind, values))
 
 
@@ -225,7 +234,11 @@ def _read_amounts(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     is_read &= pl.coalesce(part for part, _ in amounts).is_not_null()
     total = pl.select(value=pl.when(is_read).then(pl.sum_horizontal(one for _, one in amounts)))
     usual = cells.column.usually_below
-    return total.with_columns(mark=pl.when(usual < VALUE).then(pl.lit(marks.LARGE))) if usual else total
+    return (
+        total.with_columns(mark=pl.when(usual < VALUE).then(pl.lit(marks.LARGE)))
+        if usual
+        else total
+    )
 
 
 def _read_births(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
@@ -249,7 +262,9 @@ def _read_times(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
         )
     wall = pl.col("wall")
     if reading.timezone:
-        local = local.with_columns(has_clock=(wall != wall.dt.truncate("1d")) | texts.str.contains(r":|\d{12}"))
+        local = local.with_columns(
+            has_clock=(wall != wall.dt.truncate("1d")) | texts.str.contains(r":|\d{12}")
+        )
     repeated = "lies in the hour that clocks repeat, and was read as the first (offsets settle it)"
     today = _find_today(zone if cells.zones is None else None)
     return zones.place_in_zone(local, zone or "UTC", reading.timezone).select(

@@ -61,12 +61,17 @@ class FieldReader:
         header = layout.name_column(reading.positions[0])
         if reading.role:
             distinct = find_distinct([joined.columns[reading.positions[0]]])
-            raw, matches = distinct.values[0], reading.rewrite.apply(distinct.values[0], reading.keeps_na)
+            raw, matches = (
+                distinct.values[0],
+                reading.rewrite.apply(distinct.values[0], reading.keeps_na),
+            )
             written = matches[0]
             for match in matches[1:]:
                 written = (written + ", " + match).fill_null(written)
             schema, conventions = self.file.request.schema, self.rules.conventions
-            read = Field(read_further(header, written, reading, schema, conventions), distinct.codes)
+            read = Field(
+                read_further(header, written, reading, schema, conventions), distinct.codes
+            )
         else:
             cells, raw, codes = self.find_cells(name, joined)
             read = self._read_ours(cells, codes)
@@ -84,7 +89,9 @@ class FieldReader:
             _refuse_short_floats(columns, f"{request.file_name}: '{ours}'")
         has_zones = column.kind == "time" and plan.zones is not None
         distinct = find_distinct(columns + ([joined.columns[plan.zones or 0]] if has_zones else []))
-        matches = [reading.rewrite.apply(one, reading.keeps_na) for one in distinct.values[: len(columns)]]
+        matches = [
+            reading.rewrite.apply(one, reading.keeps_na) for one in distinct.values[: len(columns)]
+        ]
         most, nothing = max(map(len, matches)), matches[0][0].clear(len(matches[0][0]))
         parts = [part for found in matches for part in found + [nothing] * (most - len(found))]
         zones = blank_missing(distinct.values[-1]) if has_zones else None

@@ -9,7 +9,6 @@ from wayfolk.tasks.ingest import marks, numbers, times, words
 from wayfolk.tasks.ingest.plan import Reading
 
 _IN_WORDS = {"age": numbers.parse_age_bands, "duration": numbers.parse_seconds}
-_ANSWERS = {word: "yes" if flag else "no" for word, flag in FLAGS.items()}
 
 
 def read_further(
@@ -59,7 +58,7 @@ def _read_text(header: str, plain: pl.Series, reading: Reading, schema: Schema) 
     if schema.others == "compared":
         return pl.DataFrame({"value": text.hash_names(plain), "plain": plain})
     kept = text.empty_identifiers(plain)
-    alike = words.fold_text(kept).replace(_ANSWERS) if reading.role == "answer" else kept
+    alike = words.fold_answers(kept) if reading.role == "answer" else kept
     note = f"{header} holds what looks like an identifier, and was left empty"
     return pl.DataFrame({"value": text.hash_text(alike), "plain": kept}).with_columns(
         note=pl.when(kept.is_null() & plain.is_not_null()).then(pl.lit(note))

@@ -7,7 +7,7 @@ from functools import reduce
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.tasks.desensitize.names import sort_days, tidy_names
+from wayfolk.tasks.desensitize.names import list_titled, sort_days, tidy_names
 from wayfolk.tasks.desensitize.phones import drop_country_code, spell_phone_numbers
 from wayfolk.tasks.desensitize.pseudonyms import check_digits, pseudonymise
 
@@ -119,7 +119,19 @@ class Ids:
         forms = pl.concat_list(*padded, "+" + _VALUE, national, "0" + national).list.unique()
         rows = digits.to_frame("value").with_row_index("row").select("row", spelt=forms)
         rows = rows.explode("spelt").drop_nulls()
-        return rows.with_columns(spelt=replace(self, written=[rows["spelt"]]).spelt)
+        numbers = rows.with_columns(spelt=replace(self, written=[rows["spelt"]]).spelt)
+        names = (one.to_frame("spelt").with_row_index("row") for one in self.list_name_spellings())
+        return pl.concat([numbers, *names]).drop_nulls()
+
+    def list_name_spellings(self) -> list[pl.Series]:
+        """Ids of a name and a date in either order of the date, and as format 1 had them."""
+        if not self._is_composite.any():
+            return []
+        orders = [replace(self, date_format=order) for order in ("day_first", "month_first")]
+        forms = [ids._mended for ids in (*orders, replace(self, date_format=None))]
+        forms += [titled for form in forms for titled in list_titled(form, _UNSEEN_JOINT)]
+        forms = [form if self.case_sensitive else form.str.to_lowercase() for form in forms]
+        return [form.str.replace_all(_UNSEEN_JOINT, _JOINT, literal=True) for form in forms]
 
 
 def mend_ids(values: pl.Series, is_id: bool = True) -> pl.Series:
@@ -127,7 +139,9 @@ def mend_ids(values: pl.Series, is_id: bool = True) -> pl.Series:
     if values.str.contains(r"^\+?[0-9A-Za-z_-]+$").all():
         return values.alias("value")
     # An id has no fraction, so its points mark thousands, unless it is an IP address.
-    thousands = r"^[1-9]\d{0,2}((,\d{3})+|( \d{3})+|(\.\d{3})+)$" if is_id else r"^[1-9]\d{0,2}( \d{3})+$"
+    thousands = (
+        r"^[1-9]\d{0,2}((,\d{3})+|( \d{3})+|(\.\d{3})+)$" if is_id else r"^[1-9]\d{0,2}( \d{3})+$"
+    )
     wrapped = rf'^(?:="(.*)"|[{_QUOTES}]+ *(.*?) *[{_QUOTES}]*)$'
     zeros = r"^(?:(-?\d{1,3})[.,](?:0{1,2}|0{4,})|(-?\d{4,})[.,]0+|(.{10})[ T]00:00:00(?:\.0+)?)$"
     return (

@@ -26,8 +26,17 @@ def tidy_names(ids: pl.Series, joint: str, date_format: str) -> pl.Series:
     is_name = part.str.contains(r"\p{L}{2}") & pl.col("day").is_null()
     tidy = pl.coalesce("day", part.str.replace_all(_TITLED, "${1}"))
     has_both = is_name.any() & pl.col("day").is_not_null().any()
-    joined = parts.group_by("index", maintain_order=True).agg(tidy=tidy.str.join(joint), has_both=has_both)
+    joined = parts.group_by("index", maintain_order=True).agg(
+        tidy=tidy.str.join(joint), has_both=has_both
+    )
     return joined["tidy"].zip_with(joined["has_both"], ids).alias(ids.name)
+
+
+def list_titled(ids: pl.Series, joint: str) -> list[pl.Series]:
+    """The ids with no title, and with each one after the name as bookings have it."""
+    name = rf"(?i)(^|{joint})(\p{{L}}[^{joint}\d]*?)(?: {_TITLE})?({joint}|$)"
+    titles = ["", *(f" {title.upper()}" for title in TITLES)]
+    return [ids.str.replace(name, f"${{1}}${{2}}{title}${{3}}") for title in titles]
 
 
 def sort_days(ids: pl.Series, joint: str) -> pl.Series:

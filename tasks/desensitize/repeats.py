@@ -62,7 +62,9 @@ def _group_overlapping(parts: list[StoredFile]) -> Iterator[list[int]]:
 
 
 def _find(parts: list[StoredFile], folder: Path) -> None:
-    files = [(k, *batch) for k, part in enumerate(parts) for batch in enumerate(part.fingerprint_files)]
+    files = [
+        (k, *batch) for k, part in enumerate(parts) for batch in enumerate(part.fingerprint_files)
+    ]
     passes = sum(part.tally.rows for part in parts) // AT_ONCE + 1
     found = [pl.DataFrame(schema=dict.fromkeys(["part", "batch", "row"], pl.Int64))]
     for turn in range(passes):
@@ -71,17 +73,23 @@ def _find(parts: list[StoredFile], folder: Path) -> None:
             whole = np.load(file, mmap_mode="r")[1]
             rows.append(np.flatnonzero(whole % passes == turn) if passes > 1 else None)
             taken.append(np.array(whole if rows[-1] is None else whole[rows[-1]]))
-        marked = np.split(mark_repeats(np.concatenate(taken)), np.cumsum(list(map(len, taken)))[:-1])
+        marked = np.split(
+            mark_repeats(np.concatenate(taken)), np.cumsum(list(map(len, taken)))[:-1]
+        )
         for (part, batch, _), own, is_repeat in zip(files, rows, marked, strict=True):
             if is_repeat.any():
                 row = np.flatnonzero(is_repeat) if own is None else own[is_repeat]
-                found.append(pl.DataFrame({"part": part, "batch": batch, "row": row}).cast(pl.Int64))
+                found.append(
+                    pl.DataFrame({"part": part, "batch": batch, "row": row}).cast(pl.Int64)
+                )
     Repeats(rows=pl.concat(found)).write(folder)
 
 
 def _copy_without(part: StoredFile, repeats: pl.DataFrame, folder: Path) -> None:
     tally, content = part.tally, 0
-    for batch, (file, hashes) in enumerate(zip(part.row_files, part.fingerprint_files, strict=True)):
+    for batch, (file, hashes) in enumerate(
+        zip(part.row_files, part.fingerprint_files, strict=True)
+    ):
         rows = pl.read_parquet(file, glob=False)
         is_kept = np.ones(len(rows), bool)
         is_kept[repeats.filter(batch=batch)["row"].to_numpy()] = False

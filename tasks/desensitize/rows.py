@@ -92,7 +92,10 @@ class RowReader:
 
     def _read_columns(self, names: list[str]) -> Iterator[tuple[FieldReader, Joined, str]]:
         for alike in group_alike(self.files):
-            plan, reader = alike[0].plan.only(names), FieldReader(alike[0], self.rules, self.excluded)
+            plan, reader = (
+                alike[0].plan.only(names),
+                FieldReader(alike[0], self.rules, self.excluded),
+            )
             for joined in stream_files(alike, plan.positions) if plan.columns else ():
                 yield from ((reader, joined, name) for name in plan.columns)
 
@@ -106,7 +109,9 @@ class RowReader:
         try:
             fields = {name: reader.read(name, joined) for name in reader.file.plan.columns}
         except InputError:
-            for file, batch in zip(joined.files, joined.batches, strict=True) if joined.files[1:] else ():
+            for file, batch in (
+                zip(joined.files, joined.batches, strict=True) if joined.files[1:] else ()
+            ):
                 self._clean(files, Joined([file], [batch]))  # so that the right file is named
             raise
         return _Cleaning([files[k] for k in joined.files], joined, fields, self.with_raw_text).run()
@@ -123,7 +128,11 @@ class _Cleaning:
         self.people = [fields[ours] for ours in self.schema.people_columns if ours in fields]
         self.is_kept = np.ones(len(joined.lines), bool)
         self.pieces = [
-            Piece(file, Tally(title_lines=batch.blank_lines), {file.plan.layout.ragged_rule: np.array(batch.ragged_lines)})
+            Piece(
+                file,
+                Tally(title_lines=batch.blank_lines),
+                {file.plan.layout.ragged_rule: np.array(batch.ragged_lines)},
+            )
             for file, batch in zip(files, joined.batches, strict=True)
         ]
 
@@ -136,7 +145,10 @@ class _Cleaning:
         fingerprints = self._fingerprint(stored)
         kept = self._order_kept(fingerprints[1])
         rows = pl.concat(
-            [self._add_raw_text(name, results)[self.fields[name].codes[np.concatenate(kept)]] for name, results in stored.items()],
+            [
+                self._add_raw_text(name, results)[self.fields[name].codes[np.concatenate(kept)]]
+                for name, results in stored.items()
+            ],
             how="horizontal",
         )
         start = 0
@@ -155,7 +167,9 @@ class _Cleaning:
         """Leave out those of the rows that are still kept, and give each piece's lines."""
         if rows is not None and (taken := rows & self.is_kept).any():
             self.is_kept &= ~taken
-            for piece, batch, own in zip(self.pieces, self.joined.batches, self.joined.split(taken), strict=True):
+            for piece, batch, own in zip(
+                self.pieces, self.joined.batches, self.joined.split(taken), strict=True
+            ):
                 if own.any():
                     yield piece, batch.lines[own]
 
@@ -168,12 +182,16 @@ class _Cleaning:
 
     def _leave_out_rows(self) -> None:
         layout, plan = self.file.plan.layout, self.file.plan
-        written = [name for name in self.fields if plan.columns[name].positions[0] < layout.own_width]
+        written = [
+            name for name in self.fields if plan.columns[name].positions[0] < layout.own_width
+        ]
         blanks = [self.fields[name].rows_where("is_blank") for name in written]
         if blanks and all(blank is not None for blank in blanks):
             for piece, lines in self._take_out(np.all(np.array(blanks), axis=0)):
                 piece.tally.title_lines += len(lines)
-        for piece, lines in self._take_out(find_unwanted(self.joined, plan) if plan.where else None):
+        for piece, lines in self._take_out(
+            find_unwanted(self.joined, plan) if plan.where else None
+        ):
             piece.tally.filtered[UNWANTED] = len(lines)
         for one in self.people:
             for piece, lines in self._take_out(one.rows_where("is_excluded")):
@@ -189,7 +207,9 @@ class _Cleaning:
         """For each piece, its kept rows by the text of a result."""
         if found := one.label_rows(result):
             labels, places = found
-            for piece, own in zip(self.pieces, self.joined.split(places * self.is_kept), strict=True):
+            for piece, own in zip(
+                self.pieces, self.joined.split(places * self.is_kept), strict=True
+            ):
                 counts = np.bincount(own, minlength=len(labels) + 1)[1:].tolist()
                 yield piece.tally, +Counter(dict(zip(labels, counts, strict=True)))
 
@@ -210,7 +230,9 @@ class _Cleaning:
         if (stored := self._name_stored(name)) != name and stored in self.fields:
             return pl.DataFrame()
         derived = [key for key in one.results.columns if key.startswith("_")]
-        return pl.DataFrame({stored: one.results["value"]} | {stored + key: one.results[key] for key in derived})
+        return pl.DataFrame(
+            {stored: one.results["value"]} | {stored + key: one.results[key] for key in derived}
+        )
 
     def _add_raw_text(self, name: str, stored: pl.DataFrame) -> pl.DataFrame:
         results, raw = self.fields[name].results, {"plain": PLAIN, "written": WRITTEN}
@@ -222,7 +244,9 @@ class _Cleaning:
         """Two hashes of each row: as it is stored, and with all else that its line holds."""
         hashes = np.zeros(len(self.is_kept), np.uint64)
         for name, results in stored.items():
-            hashes = mix_hashes(hashes, fingerprint_rows(results).to_numpy()[self.fields[name].codes])
+            hashes = mix_hashes(
+                hashes, fingerprint_rows(results).to_numpy()[self.fields[name].codes]
+            )
         whole = hashes
         for position in self.file.plan.telling:
             distinct = find_distinct([self.joined.columns[position]])
@@ -233,9 +257,13 @@ class _Cleaning:
     def _order_kept(self, fingerprints: np.ndarray) -> list[np.ndarray]:
         """Each piece's rows that are no repeats within it, by the first byte of the pseudonym."""
         if self.people:
-            first_bytes = (self.people[0].results["person"].fill_null(0).to_numpy() >> 52).astype(np.uint8)
+            first_bytes = (self.people[0].results["person"].fill_null(0).to_numpy() >> 52).astype(
+                np.uint8
+            )
         kept = []
-        for piece, start, own in zip(self.pieces, self.joined.bounds, self.joined.split(self.is_kept), strict=False):
+        for piece, start, own in zip(
+            self.pieces, self.joined.bounds, self.joined.split(self.is_kept), strict=False
+        ):
             rows = start + np.flatnonzero(own)
             if not self.file.is_numbered:
                 is_repeat = mark_repeats(fingerprints[rows])
@@ -273,4 +301,6 @@ class _Cleaning:
                 piece.tally.listed_found.update(listed.filter("is_exact")["listed"])
                 piece.tally.listed_alike.update(listed.filter(~pl.col("is_exact"))["listed"])
             if one.variants is not None:
-                piece.variants.append(one.variants.filter(is_held[one.variants["row"].to_numpy()]).drop("row"))
+                piece.variants.append(
+                    one.variants.filter(is_held[one.variants["row"].to_numpy()]).drop("row")
+                )

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from wayfolk.sensitive import MIN_GROUP, is_sensitive, warn_of_unjudged
-from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.tables import Spellings, StoredFile, Table, Tables
 from wayfolk.tasks.desensitize.cells import Rules
-from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
+from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.identifying import holds_identifier
-from wayfolk.tasks.ingest.plan import Planned
 from wayfolk.tasks.ingest.lots import deal_lots
+from wayfolk.tasks.ingest.plan import Planned
 from wayfolk.tasks.ingest.survey import name_other
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.results import Notes, Result
@@ -40,7 +39,9 @@ class Sources:
 
     def list_text_columns(self, table: Table) -> list[str]:
         """The columns that are stored as hashes and may be spelt out."""
-        schema = next(file for _, file in self.files if file.request.name == table.name).request.schema
+        schema = next(
+            file for _, file in self.files if file.request.name == table.name
+        ).request.schema
         named = [name for name, column in schema.columns.items() if column.kind == "category"]
         further = table.list_others("text") if schema.others != "compared" else []
         return named + further
@@ -120,7 +121,9 @@ def _holds_any(rows: pl.LazyFrame, wanted: pl.DataFrame) -> bool:
     return rows.select(pl.any_horizontal(is_wanted, False)).collect().item()
 
 
-def _read_values(files: Sequence[Planned], names: list[str], rules: Rules) -> Iterator[pl.DataFrame]:
+def _read_values(
+    files: Sequence[Planned], names: list[str], rules: Rules
+) -> Iterator[pl.DataFrame]:
     """Batches of each `column`'s `stored` values, with the first of their spellings as `text`."""
     ours = files[0].request.schema.columns
     columns = {name if name in ours else name_other(name): name for name in names}

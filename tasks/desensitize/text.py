@@ -19,9 +19,7 @@ _HOST = (
     r"(\[[0-9a-f:.]+\]|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*$|[\w.*-]+)(?:[:/?#;].*)?$"
 )
 # Petrov and Petrova, Novak and Novakova, Pushkin and Pushkina, Kowalski and Kowalska.
-_GENDERED = (
-    r"(\w{2})(?:(?:[oe]v|[ое]в)[aа]?|(in|yn|ин|ын)[aа]|(sk|ck|dzk|ск|цк)(?:aya|aia|a|i[iyj]?|yi?|ая|ии|ои))$"
-)
+_GENDERED = r"(\w{2})(?:(?:[oe]v|[ое]в)[aа]?|(in|yn|ин|ын)[aа]|(sk|ck|dzk|ск|цк)(?:aya|aia|a|i[iyj]?|yi?|ая|ии|ои))$"
 _ESCAPES = {"%3a": ":", "%2f": "/", "%3f": "?", "%40": "@", "%23": "#", "%2e": ".", "%25": "%"}
 _TITLES = (
     r"\b(mr|mrs|ms|miss|mstr|master|mx|dr|prof|rev|sir|lady|mme|mlle|chd|inf|jr|sr)\b\.?|先生|女士"
@@ -39,7 +37,12 @@ def blur_numbers(numbers: pl.Series) -> pl.Series:
     is_long = numbers.str.contains(identifying.LONG_NUMBER)
     if not is_long.any():
         return numbers
-    rounded = numbers.cast(pl.Float64, strict=False).round_sig_figs(SIGNIFICANT_DIGITS).round().cast(pl.String)
+    rounded = (
+        numbers.cast(pl.Float64, strict=False)
+        .round_sig_figs(SIGNIFICANT_DIGITS)
+        .round()
+        .cast(pl.String)
+    )
     is_date = numbers.str.contains(identifying.COMPACT_DATE)
     return rounded.str.strip_suffix(".0").zip_with(is_long & ~is_date, numbers)
 

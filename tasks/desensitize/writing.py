@@ -55,13 +55,13 @@ def store_blank(file: Planned, meaning: Meaning, rules: Rules) -> StoredFile:
 def _write_file(file: Planned, pieces: Iterable[Piece], folder: Path) -> None:
     tally, variants = Tally(title_lines=file.plan.layout.skip_rows), []
     rejected: dict[str, list[np.ndarray]] = defaultdict(list)
-    people: list[np.ndarray] = []
+    people = StoredFile.people
     try:
         for batch, piece in enumerate(pieces):
             write_rows(folder, batch, piece.rows, piece.fingerprints)
             tally.add(piece.tally)
             variants += piece.variants
-            people = [add_people(people + piece.people)] if piece.people else []
+            people = add_people([people, *piece.people])
             for rule, lines in piece.rejected.items():
                 rejected[rule].append(lines)
     finally:
@@ -70,6 +70,6 @@ def _write_file(file: Planned, pieces: Iterable[Piece], folder: Path) -> None:
     StoredFile(
         tally=tally,
         variants=pl.concat(variants).unique().lazy() if variants else None,
-        people=people[0] if people else None,
+        people=people,
         rejected=np.concatenate(lines) if lines else None,
     ).write(folder)

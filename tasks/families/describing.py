@@ -9,19 +9,12 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
 from wayfolk.models.families.network import label_components
-from wayfolk.sensitive import MIN_GROUP
 from wayfolk.tasks.people import age_on
 
 DAY_MS = 86_400_000
 SAME_DEPARTURE_DAYS = 3
 LONGEST_STAY_DAYS = 90
-CANCELLED = (
-    r"cancel|refund|void|no.?show|annul|storn|取消|退票|作废"
-    r"|^(x|xx|hx|xl|cx|cxld?|cnl|cncl|canc?|canx|rfnd|ns)$"
-)
-TRAVELLED = r"^(flown|boarded|travell?ed|used|completed)$"
-BOOKED = r"^(ok|hk|rr|booked|confirmed|ticketed|checked.?in|open|active|paid)$"
-_STATUS = pl.col("status").str.strip_chars().str.to_lowercase()
+_STATUS = pl.col("status")
 _BOOKED, _CANCELLED, _TRAVELLED = range(3)
 SEAT = r"^(?:(?<coach>\d+)\D+?)??(?<before>[A-Z])?\W?(?<row>\d+)\W?(?<after>[A-Z])?\W*号?$"
 SEAT_LETTERS = "ABCDEFGHJKLMNOPQRSTUVWXYZ"  # Cabins have no seat I.
@@ -39,8 +32,6 @@ MAX_BOOKING_SIZE = 1_000
 MAX_PAIRS = 100_000_000
 PAIRS_AT_ONCE = 1_500_000
 HUNDREDTHS = 100
-_MALE = ["m", "male", "man", "mr", "mstr", "男", "1"]
-_FEMALE = ["f", "female", "woman", "w", "mrs", "ms", "miss", "女", "2", "0"]
 NAMED = ("person_id", "age", "sex", "surname", "origin")  # any other column is a further one
 _SEATING = ("seat_along", "seat_across", "checkin_no")
 _NEEDS = {
@@ -66,9 +57,9 @@ def extract_legs(bookings: pl.LazyFrame) -> pl.DataFrame:
             code=pl.col("booking_id").hash(),
             trip=pl.col("trip_id").hash(),
             # Of a leg's rows, one that says it was travelled outranks one that cancels it.
-            standing=pl.when(_STATUS.str.contains(TRAVELLED))
+            standing=pl.when(_STATUS == "travelled")
             .then(_TRAVELLED)
-            .when(_STATUS.str.contains(CANCELLED))
+            .when(_STATUS == "cancelled")
             .then(_CANCELLED)
             .otherwise(_BOOKED)
             .cast(pl.Int8),
@@ -79,15 +70,6 @@ def extract_legs(bookings: pl.LazyFrame) -> pl.DataFrame:
     legs = _merge_repeats(rows).filter(pl.col("standing") != _CANCELLED).drop("standing")
     legs = legs.with_columns(booking=_number_bookings(legs))
     return legs.with_columns(leg=pl.struct("booking", "time", "trip").hash()).drop("trip")
-
-
-def list_unknown_statuses(bookings: pl.LazyFrame) -> list[str]:
-    """The common statuses that mean nothing to us, and so count as travelled."""
-    bookings = with_absent(bookings, status=pl.String)
-    counts = bookings.group_by(_STATUS).len()
-    is_known = pl.col("status").str.contains(f"{CANCELLED}|{TRAVELLED}|{BOOKED}")
-    unknown = counts.filter(~is_known, pl.col("len") >= MIN_GROUP).collect()
-    return unknown.sort("len", "status", descending=True)["status"].head(10).to_list()
 
 
 def _merge_repeats(rows: pl.DataFrame) -> pl.DataFrame:
@@ -211,9 +193,7 @@ def describe_people(people: pl.DataFrame, roster: pl.DataFrame, day: date) -> pl
     if {"age", "birth_date"} & set(people.columns):
         people = people.with_columns(age_on(people.columns, day))
     if "sex" in people:
-        codes = dict.fromkeys(_MALE, 1.0) | dict.fromkeys(_FEMALE, 0.0)
-        sex = pl.col("sex").str.to_lowercase()
-        people = people.with_columns(sex.replace_strict(codes, default=None))
+        people = people.with_columns((pl.col("sex") == "male").cast(pl.Float64))
     if {"name", "surname"} <= set(people.columns):
         people = people.with_columns(pl.coalesce("surname", "name"))
     people = people.drop("birth_date", "name", strict=False)

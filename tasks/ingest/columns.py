@@ -1,7 +1,5 @@
 """Finding our columns in a file's header."""
 
-from pathlib import Path
-
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Header, Input
 from wayfolk.jobs.settings import find_nearest
@@ -41,7 +39,7 @@ def match_columns(request: Request, layout: Layout) -> dict[str, list[int]]:
             is_free = fold_header(header) not in ignored | taken
             if is_free and (position := find_position(request, layout, header)) is not None:
                 columns.setdefault(ours, [position])
-    if not columns and layout.width == len(schema.columns) == 1:
+    if not columns and layout.own_width == len(schema.columns) == 1:
         return {ours: [0] for ours in schema.columns}  # a bare list
     _require_columns(request, layout, set(columns))
     for ours in columns:
@@ -49,6 +47,12 @@ def match_columns(request: Request, layout: Layout) -> dict[str, list[int]]:
             raise InputError(
                 f"[inputs.{request.name}] columns.{ours}: several columns mean nothing here, as "
                 "they can be neither joined nor added up. Name one."
+            )
+        for position in set(layout.unreadable).intersection(columns[ours]):
+            raise InputError(
+                f"{request.file_name}: the column '{layout.name_column(position)}' holds maps or "
+                "lists of records, which cannot be read. Export its values as plain columns, or "
+                f"name another in `columns` under [inputs.{request.name}]."
             )
     return columns
 
@@ -66,10 +70,12 @@ def find_others(request: Request, layout: Layout, columns: dict[str, list[int]])
         read |= {header - 1} if isinstance(header, int) else set()
     taken = set(map(column_key, named))
     others: dict[str, tuple[str, int]] = {}
-    for position in list_unread(layout, read):
+    for position in list_unread(layout, read.union(layout.unreadable)):
         header = layout.name_column(position)
         if (key := column_key(header)) in others:
-            raise InputError(f"{request.path.name}: two columns are called '{header}'. Rename one of them.")
+            raise InputError(
+                f"{request.file_name}: two columns are called '{header}'. Rename one of them."
+            )
         if key not in taken:
             others[key] = header, position
     return dict(others.values())
@@ -77,7 +83,9 @@ def find_others(request: Request, layout: Layout, columns: dict[str, list[int]])
 
 def list_unread(layout: Layout, read: set[int]) -> list[int]:
     """The other positions. One that a header leaves unnamed holds row numbers, or nothing."""
-    return [k for k in range(layout.width) if k not in read and (not layout.header or layout.header[k])]
+    return [
+        k for k in range(layout.width) if k not in read and (not layout.header or layout.header[k])
+    ]
 
 
 def name_columns(name: str, layout: Layout, positions: list[int]) -> list[str]:
@@ -87,11 +95,13 @@ def name_columns(name: str, layout: Layout, positions: list[int]) -> list[str]:
 
 def find_position(request: Request, layout: Layout, header: Header) -> int | None:
     if isinstance(header, int):
-        return header - 1 if header <= layout.width else None
-    found = [k for k in range(layout.width) if column_key(layout.name_column(k)) == column_key(header)]
+        return header - 1 if header <= layout.own_width else None
+    found = [
+        k for k in range(layout.width) if column_key(layout.name_column(k)) == column_key(header)
+    ]
     if len(found) > 1:
         raise InputError(
-            f"{request.path.name}: two columns are called '{mask_ids(header)}'. Rename one of them."
+            f"{request.file_name}: two columns are called '{mask_ids(header)}'. Rename one of them."
         )
     return found[0] if found else None
 
@@ -112,12 +122,14 @@ def _require_columns(request: Request, layout: Layout, found: set[str]) -> None:
         return
     ours = missing[0]
     asked = f" (the job names {source.columns[ours]!r})" if ours in source.columns else ""
-    problem = f"{request.path.name}: no column for '{ours}'{asked}."
-    if not layout.header:
+    problem = f"{request.file_name}: no column for '{ours}'{asked}."
+    if not layout.has_header:
         raise MissingColumnError(
-            f"{problem} The file seems to have no header, and has {layout.width} columns.",
+            f"{problem} The file seems to have no header, and has {layout.own_width} columns.",
             f"Give positions in the job file:  [inputs.{name}]  columns.{ours} = 1\n"
-            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.",
+            f"If {layout.separator!r} is not what parts its fields, name the `separator` there.\n"
+            "If it is a log and no table, give a `pattern` whose named groups are the columns:  "
+            r"pattern = '^(?P<time>\S+) +(?P<person_id>\S+) ...'",
         )
     shown = [cell for cell in layout.header if cell][:80]
     guess = find_nearest(str(source.columns.get(ours, ours)), shown) or "..."

@@ -1,10 +1,8 @@
 """Deciding what an input means, from all its files as if they were one."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
@@ -12,12 +10,10 @@ from wayfolk.schemas import FLAGS, Schema, fold_header
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning, Role
 from wayfolk.tasks.ingest import identifying, words
-from wayfolk.tasks.ingest.distinct import find_distinct
-from wayfolk.tasks.ingest.numbers import parse_age_bands, parse_seconds, plain_numbers
-from wayfolk.tasks.ingest.plan import Planned, Surveyed, list_notations, plan_files
-from wayfolk.tasks.ingest.reader import BATCH_CELLS
+from wayfolk.tasks.ingest.numbers import parse_age_bands, parse_seconds
+from wayfolk.tasks.ingest.plan import Surveyed, list_notations, plan_files
 from wayfolk.tasks.ingest.sampling import Sample
-from wayfolk.tasks.ingest.survey import SAMPLE_ROWS, name_other
+from wayfolk.tasks.ingest.survey import name_other
 
 FEW_ANSWERS = 5
 
@@ -36,7 +32,10 @@ def decide_named(files: list[Surveyed]) -> Meaning:
 
 
 def decide_further(
-    files: list[Surveyed], meaning: Meaning, allowed: list[str], types: dict[str, ColumnType] | None = None
+    files: list[Surveyed],
+    meaning: Meaning,
+    allowed: list[str],
+    types: dict[str, ColumnType] | None = None,
 ) -> Meaning:
     """Add each further column's role, or why it is dropped. A model of format 1 gives its `types`."""
     headers = {name_other(h): h for file in reversed(files) for h in file.survey.others}
@@ -68,9 +67,15 @@ def refuse_missing_columns(files: list[Surveyed], meaning: Meaning) -> None:
     """Stop if a file that is scored lacks a column that the model needs."""
     for file in files:
         request, survey = file.request, file.survey
-        coded = [o for o, column in request.schema.columns.items() if column.codes and o in meaning.headers]
+        coded = [
+            o
+            for o, column in request.schema.columns.items()
+            if column.codes and o in meaning.headers
+        ]
         missing = [ours for ours in coded if ours not in survey.columns]
-        missing += [header for header in meaning.roles if name_other(header) not in survey.positions]
+        missing += [
+            header for header in meaning.roles if name_other(header) not in survey.positions
+        ]
         if missing and survey.rows:
             unused = ", ".join(list_unused(file, meaning)) or "none"
             raise InputError(
@@ -129,7 +134,9 @@ class _Column:
             if words.tell_yes_from_no(folded - {"0", "1"}) and len(folded) <= FEW_ANSWERS:
                 return "answer"
         numbers = self.values.cast(pl.Float64, strict=False)
-        if fold_header(self.header) == "age" and self._is_mostly(numbers.fill_null(parse_age_bands(self.values))):
+        if fold_header(self.header) == "age" and self._is_mostly(
+            numbers.fill_null(parse_age_bands(self.values))
+        ):
             return "age"
         return "number" if self._is_mostly(numbers) else "duration" if self._is_length() else "text"
 
@@ -142,4 +149,7 @@ class _Column:
         is_word = (numbers.is_null() & words.blank_unknown(self.values).is_not_null()).to_numpy()
         texts = words.fold_text(self.values.filter(is_word).head(100)).n_unique()
         has_few_words = texts <= 3 and numbers.drop_nulls().n_unique() > 10
-        return has_few_words or self.rows[numbers.is_not_null().to_numpy()].sum() > 19 * self.rows[is_word].sum()
+        return (
+            has_few_words
+            or self.rows[numbers.is_not_null().to_numpy()].sum() > 19 * self.rows[is_word].sum()
+        )

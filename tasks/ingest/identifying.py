@@ -123,7 +123,9 @@ def may_be_dates(header: str, values: pl.Series) -> pl.Series:
 
 def holds_dates(header: str, values: pl.Series) -> bool:
     """Whether a column is of dates, other than those of birth. Version 1.2.10 is no date."""
-    return not _is_named(header, f"{_BIRTH}|version|firmware|版本") and _look_like_dates(header, values)
+    return not _is_named(header, f"{_BIRTH}|version|firmware|版本") and _look_like_dates(
+        header, values
+    )
 
 
 def holds_births(header: str, values: pl.Series) -> bool:

@@ -17,7 +17,13 @@ STRANGE = "strange: "  # then the code, if it may be shown
 
 INFANT_YEARS = 5
 _SHOWN_CODES, _SHOWN_LETTERS = 20, 30
-_FIRST_DAYS = [date(1900, 1, 1), date(1901, 1, 1), date(1970, 1, 1), date(1899, 12, 30), date(1899, 12, 31)]
+_FIRST_DAYS = [
+    date(1900, 1, 1),
+    date(1901, 1, 1),
+    date(1970, 1, 1),
+    date(1899, 12, 30),
+    date(1899, 12, 31),
+]
 
 
 def mark_attribute(name: str, values: pl.Series) -> pl.Expr:

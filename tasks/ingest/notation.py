@@ -47,7 +47,9 @@ class Evidence:
         return cls(fits, fits)
 
 
-def find_marks(values: pl.Series, held: list[np.ndarray], unsure: list[Evidence]) -> list[Evidence | None]:
+def find_marks(
+    values: pl.Series, held: list[np.ndarray], unsure: list[Evidence]
+) -> list[Evidence | None]:
     """The decimal mark of each file. `held` indexes its values, and `unsure` is what `1,234` shows."""
     if not values.str.contains("[.,]").any():
         return [None] * len(held)
@@ -67,7 +69,9 @@ def find_clock_digits(clocks: pl.Series, held: list[np.ndarray]) -> list[Evidenc
     """Whether each file's clock, where it is a number, has seconds: `813` may be 00:08:13."""
     digits = clocks.str.extract(r"^(\d{1,6})(?:\.0)?$").str.len_bytes().fill_null(0).to_numpy()
     longest = (digits[codes].max(initial=0) for codes in held)
-    return [Evidence.of("6") if n > 4 else Evidence(("4", "6"), ("4",)) if n else None for n in longest]
+    return [
+        Evidence.of("6") if n > 4 else Evidence(("4", "6"), ("4",)) if n else None for n in longest
+    ]
 
 
 def find_time_formats(
@@ -177,7 +181,9 @@ class Notations:
         if len(own := set(beside.values())) == 1:
             return tuple(own)
         likely = {one for other in self._shown[subject] for one in other.likely}
-        return tuple(one for one in sorted(shared, key=lambda o: o != "year_first") if one in likely)
+        return tuple(
+            one for one in sorted(shared, key=lambda o: o != "year_first") if one in likely
+        )
 
     def find_usual(self, subject: str) -> str | None:
         """For a file that shows nothing of a subject: what all the others show, or the model has."""

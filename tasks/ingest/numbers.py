@@ -23,7 +23,9 @@ _BAND = (
     r"\s*(?:\+|(?:and|or|&) (?:over|older|above|more|up)|及?以上)?$"
     rf"|^(?:>=?|≥|over|above)\s*(\d{{1,3}}){_YEARS}$"
 )
-_BELOW = rf"(?i)^(?:<|under|below|less than|younger than)\s*(\d{{1,3}}){_YEARS}$|^(\d{{1,3}})岁?以下$"
+_BELOW = (
+    rf"(?i)^(?:<|under|below|less than|younger than)\s*(\d{{1,3}}){_YEARS}$|^(\d{{1,3}})岁?以下$"
+)
 _AT_MOST = rf"(?i)^(?:<=|≤|up to)\s*(\d{{1,3}}){_YEARS}$|^(\d{{1,3}}){_YEARS} (?:and|or) (?:under|younger|less)$"
 
 

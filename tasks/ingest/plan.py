@@ -90,7 +90,9 @@ def plan_files(files: list[Surveyed], meaning: Meaning, is_draft: bool = False) 
         key = repr((layout.header, layout.width, survey.evidence))
         if key not in plans:
             plans[key] = _Planner(file.request, survey, meaning, notations, is_draft).plan()
-        planned.append(Planned(file.request, file.stamp, survey, replace(plans[key], layout=layout)))
+        planned.append(
+            Planned(file.request, file.stamp, survey, replace(plans[key], layout=layout))
+        )
     return planned
 
 
@@ -108,9 +110,16 @@ def list_notations(files: list[Surveyed]) -> dict[str, str]:
 def refuse_unknown_columns(files: list[Surveyed]) -> None:
     """Stop if a key of the job names a column that none of the input's files has."""
     request, source = files[0].request, files[0].request.source
-    layouts = {(file.survey.layout.header, file.survey.layout.width): file.survey.layout for file in files}
-    headers = list(dict.fromkeys(one.name_column(k) for one in layouts.values() for k in range(one.width)))
-    known = {*map(column_key, headers), *(column_key(ours) for f in files for ours in f.survey.columns)}
+    layouts = {
+        (file.survey.layout.header, file.survey.layout.width): file.survey.layout for file in files
+    }
+    headers = list(
+        dict.fromkeys(one.name_column(k) for one in layouts.values() for k in range(one.width))
+    )
+    known = {
+        *map(column_key, headers),
+        *(column_key(ours) for f in files for ours in f.survey.columns),
+    }
     for key in ("ignore", "values", "missing", "units", "extract") if headers else ():
         for name in getattr(source, key):
             if column_key(name) not in known:
@@ -141,10 +150,16 @@ class _Planner:
         if not self.request.schema.counts_rows:
             return plan
         # Of a URL only the host is kept, so its path tells rows apart too.
-        urls = [k for name, k in survey.columns.items() if self.request.schema.columns[name].kind == "host"]
+        urls = [
+            k
+            for name, k in survey.columns.items()
+            if self.request.schema.columns[name].kind == "host"
+        ]
         stored = {k for one in columns.values() if one.positions not in urls for k in one.positions}
         unread = list_unread(layout, stored)
-        return replace(plan, telling=sorted(unread, key=lambda k: column_key(layout.name_column(k))))
+        return replace(
+            plan, telling=sorted(unread, key=lambda k: column_key(layout.name_column(k)))
+        )
 
     def _plan_column(self, name: str, positions: list[int], role: Role | None = None) -> Reading:
         source, column = self.request.source, self.request.schema.columns.get(name)
@@ -158,7 +173,11 @@ class _Planner:
             keeps_na=name in self.meaning.keeps_na or kind in ("name", "surname"),
         )
         if kind in ("time", "birth", "date"):
-            is_utc = any(re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[+-]\d)", one) or re.search("[a-z](Utc|UTC|Gmt|GMT)$", one) for one in names[1:])
+            is_utc = any(
+                re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[+-]\d)", one)
+                or re.search("[a-z](Utc|UTC|Gmt|GMT)$", one)
+                for one in names[1:]
+            )
             zone = list_zones().get((source.timezone or "").lower())
             return replace(
                 reading,
@@ -179,7 +198,12 @@ class _Planner:
         if column and column.unit:
             is_heeded = self.meaning.conventions.heeds_units
             return [
-                find_scale(column.unit, look_up(request.source.units, [header, name]), header if is_heeded else None, where)
+                find_scale(
+                    column.unit,
+                    look_up(request.source.units, [header, name]),
+                    header if is_heeded else None,
+                    where,
+                )
                 for header in names[1:]
             ]
         if look_up(request.source.units, names):
@@ -204,9 +228,15 @@ class _Planner:
         header = self.survey.layout.name_column(self.survey.positions[name][0])
         choices = " or ".join(f'"{one}"' for one in remaining)
         if aspect == "decimal":
-            problem, line = "look like 1,234 or 1.234, which may be thousands or decimals", 'decimal = ","  or  decimal = "."'
+            problem, line = (
+                "look like 1,234 or 1.234, which may be thousands or decimals",
+                'decimal = ","  or  decimal = "."',
+            )
         elif remaining:
-            problem, line = f"fit both {' and '.join(remaining).replace('_f', ' f')}", f"time_format = {choices}"
+            problem, line = (
+                f"fit both {' and '.join(remaining).replace('_f', ' f')}",
+                f"time_format = {choices}",
+            )
         else:
             problem, line = "are numbers in no evident unit", f"time_format = {_ANY_FORMAT}"
         raise InputError(
@@ -220,7 +250,9 @@ class _Planner:
             position = self._locate("where", name)
             names = [name, self.survey.layout.name_column(position)]
             translated = look_up(self.request.source.values, names) or {}
-            filters[position] = wanted + [one for ours in wanted for one in translated.get(ours, [])]
+            filters[position] = wanted + [
+                one for ours in wanted for one in translated.get(ours, [])
+            ]
         return filters
 
     def _find_zones(self) -> int | None:

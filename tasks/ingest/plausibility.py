@@ -1,7 +1,6 @@
 """Checking a reading against sense. Where it gives nonsense, the message has the key to add."""
 
 from collections import Counter
-from datetime import UTC, datetime
 from itertools import accumulate
 
 from wayfolk.errors import InputError
@@ -81,15 +80,29 @@ def _name_key(read: InputRead, name: str) -> str:
 
 
 def _find_lost(read: InputRead, name: str, counts: Counter[str]) -> Fault | None:
-    column, cells, key = read.request.schema.columns.get(name), counts.total(), _name_key(read, name)
+    column, cells, key = (
+        read.request.schema.columns.get(name),
+        counts.total(),
+        _name_key(read, name),
+    )
     is_time = column and column.kind in ("time", "birth")
-    mend = 'time_format = "..."' if is_time else f'missing.{key} = ["..."]  or  extract.{key} = "..."'
-    lost = sum(n for mark, n in counts.items() if mark.startswith((marks.UNREADABLE, marks.OUTSIDE)))
+    mend = (
+        'time_format = "..."' if is_time else f'missing.{key} = ["..."]  or  extract.{key} = "..."'
+    )
+    lost = sum(
+        n for mark, n in counts.items() if mark.startswith((marks.UNREADABLE, marks.OUTSIDE))
+    )
     # A further column may have more gaps than numbers, and a word for them.
     if lost > (cells / 2 if column else cells - 1):
-        return f"cannot be read in {lost:,} of {cells:,} rows, so it would be lost", f'{mend}  or  ignore = ["{read.name_header(name)}"]'
+        return (
+            f"cannot be read in {lost:,} of {cells:,} rows, so it would be lost",
+            f'{mend}  or  ignore = ["{read.name_header(name)}"]',
+        )
     if counts[marks.AHEAD] > max(AHEAD_SHARE * cells, 2):
-        return f"lies in the future in {counts[marks.AHEAD]:,} of {cells:,} rows", f'{mend}  or  missing.{key} = ["..."]'
+        return (
+            f"lies in the future in {counts[marks.AHEAD]:,} of {cells:,} rows",
+            f'{mend}  or  missing.{key} = ["..."]',
+        )
     is_guessed = read.meaning.conventions.heeds_units and not read.request.source.units
     if column and counts[marks.LARGE] > cells / 2 and is_guessed:
         units = " or ".join(f'"{unit}"' for unit in UNITS[str(column.unit)])
@@ -97,13 +110,17 @@ def _find_lost(read: InputRead, name: str, counts: Counter[str]) -> Fault | None
     return None
 
 
-def _find_strange(read: InputRead, name: str, counts: Counter[str], is_scoring: bool) -> Fault | None:
+def _find_strange(
+    read: InputRead, name: str, counts: Counter[str], is_scoring: bool
+) -> Fault | None:
     strange = Counter({m: count for m, count in counts.items() if m.startswith(marks.STRANGE)})
     column = read.request.schema.columns.get(name)
     least = max(STRANGE_SHARE * counts.total(), ENOUGH_CELLS if is_scoring else 0)
     if not (column and column.codes) or strange.total() <= least:
         return None
-    shown = [code for mark, _ in strange.most_common(12) if (code := mark.removeprefix(marks.STRANGE))]
+    shown = [
+        code for mark, _ in strange.most_common(12) if (code := mark.removeprefix(marks.STRANGE))
+    ]
     ours = ", ".join(f'{code} = ["..."]' for code in column.codes.spellings)
     return (
         f"has codes that are not known, in {strange.total():,} rows: {', '.join(shown) or 'many'}",
@@ -111,17 +128,25 @@ def _find_strange(read: InputRead, name: str, counts: Counter[str], is_scoring: 
     )
 
 
-def _find_placeholder(read: InputRead, name: str, counts: Counter[str], is_scoring: bool) -> Fault | None:
+def _find_placeholder(
+    read: InputRead, name: str, counts: Counter[str], is_scoring: bool
+) -> Fault | None:
     rewrite, key = read.find_reading(name).rewrite, _name_key(read, name)
     if rewrite.missing is not None or rewrite.values is not None:
         return None
-    least = max(PLACEHOLDER_SHARE * counts.total(), ENOUGH_CELLS if is_scoring else PLACEHOLDER_CELLS)
+    least = max(
+        PLACEHOLDER_SHARE * counts.total(), ENOUGH_CELLS if is_scoring else PLACEHOLDER_CELLS
+    )
     truly = f"\nIf that is true, say that nothing stands for unknown:  missing.{key} = []"
     column, zeros = read.request.schema.columns.get(name), counts[marks.ZERO]
     if counts[marks.FIRST_DAY] >= least:
         problem = f"is the day from which programs count in {counts[marks.FIRST_DAY]:,} rows"
         return problem, f'missing.{key} = ["..."]{truly}'
-    if fold_header(name.removeprefix("other:")) == "age" and zeros >= least and zeros > counts[marks.INFANT]:
+    if (
+        fold_header(name.removeprefix("other:")) == "age"
+        and zeros >= least
+        and zeros > counts[marks.INFANT]
+    ):
         return f"is 0 in {zeros:,} of {counts.total():,} rows", f"missing.{key} = [0]{truly}"
     if not column or is_scoring or not (zeros and counts[marks.ONE]):
         return None

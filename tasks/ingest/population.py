@@ -36,7 +36,9 @@ def check_people(inputs: dict[str, InputRead], kind: str) -> tuple[int, dict[str
     for name, one in about.items():
         _refuse_busy_id(one, people[name])
         _refuse_stacked(one)
-        if not one.tally.rows and (not everyone or one.meaning.people_share * everyone >= SURELY_SOME):
+        if not one.tally.rows and (
+            not everyone or one.meaning.people_share * everyone >= SURELY_SOME
+        ):
             one.refuse_empty()
     if kind != "evaluate":
         ids = {name: pl.Series(one[0]) for name, one in people.items() if one.size}
@@ -84,7 +86,11 @@ def _refuse_strangers(inputs: dict[str, InputRead], ids: dict[str, pl.Series]) -
 
 def _refuse_busy_id(read: InputRead, people: np.ndarray) -> None:
     rows, ours = people[1], read.request.schema.people_columns[0]
-    if len(rows) < MIN_PEOPLE or ours != "person_id" or read.find_reading(ours).rewrite.missing is not None:
+    if (
+        len(rows) < MIN_PEOPLE
+        or ours != "person_id"
+        or read.find_reading(ours).rewrite.missing is not None
+    ):
         return
     if rows.max() > max(BUSY_SHARE * rows.sum(), BUSY_RATIO * np.quantile(rows, 0.95)):
         file = max(read.used, key=lambda file: file.tally.busiest)

@@ -16,6 +16,7 @@ from wayfolk.storage.tally import RAGGED, Tally, add_up
 from wayfolk.tasks.ingest import identifying
 from wayfolk.tasks.ingest.deciding import list_unused
 from wayfolk.tasks.ingest.plan import Planned, Reading
+from wayfolk.tasks.ingest.reader import UNMATCHED
 from wayfolk.tasks.ingest.sources import Request
 
 LINES_LISTED = 1000  # in quality.json, for each rule and file
@@ -46,12 +47,11 @@ class FileRead:
         return self.planned.request.file_name
 
 
-@dataclass(frozen=True)
 class InputRead:
-    """All the files of one input."""
+    """All the files of one input. It is no dataclass, which Prefect would search field by field."""
 
-    files: list[FileRead]
-    meaning: Meaning
+    def __init__(self, files: list[FileRead], meaning: Meaning) -> None:
+        self.files, self.meaning = files, meaning
 
     @cached_property
     def tally(self) -> Tally:
@@ -80,7 +80,9 @@ class InputRead:
     def dropped(self) -> dict[str, str]:
         """The further columns that are left out, and why."""
         shapes = {file.planned.plan.layout.header: file.planned for file in self.files}
-        return {h: why for one in shapes.values() for h, why in list_unused(one, self.meaning).items()}
+        return {
+            h: why for one in shapes.values() for h, why in list_unused(one, self.meaning).items()
+        }
 
     def find_reading(self, name: str) -> Reading:
         """How a column is read, in the first file that has it."""
@@ -110,7 +112,9 @@ class InputRead:
             "rejected_lines": [
                 {"file": file.name, "rule": rule, "lines": lines[:LINES_LISTED].tolist()}
                 for file in self.files
-                for rule, lines in (file.part.list_rejected() if file.tally.rejected else {}).items()
+                for rule, lines in (
+                    file.part.list_rejected() if file.tally.rejected else {}
+                ).items()
             ],
             "notes": dict(tally.notes.most_common()),
             "dropped_columns": self.dropped,
@@ -122,13 +126,17 @@ class InputRead:
         located = {}
         for rule, count in self.tally.rejected.most_common():
             file = next(file for file in self.files if rule in file.tally.rejected)
-            located[f"{rule} (first: {file.name}, line {file.part.list_rejected()[rule][0]})"] = count
+            located[f"{rule} (first: {file.name}, line {file.part.list_rejected()[rule][0]})"] = (
+                count
+            )
         return located
 
     def refuse_empty(self) -> NoReturn:
         causes = {f"{why} ({count:,} rows)": count for why, count in self.tally.filtered.items()}
         causes |= {"everyone in it has opted out": self.tally.opted_out}
-        cause = max(causes, key=lambda why: causes[why]) if any(causes.values()) else "it has no rows"
+        cause = (
+            max(causes, key=lambda why: causes[why]) if any(causes.values()) else "it has no rows"
+        )
         raise InputError(
             f"{self.source}: the table is empty: {cause}. Check [inputs.{self.request.name}]."
         )
@@ -144,7 +152,9 @@ def add_late_rejections(tables: Tables, rejected: dict[str, dict[str, int]]) -> 
     return replace(tables, quality=quality)
 
 
-def limit_rejections(source: str, rows: int, rejected: dict[str, int], limit: float, advice: str = "") -> None:
+def limit_rejections(
+    source: str, rows: int, rejected: dict[str, int], limit: float, advice: str = ""
+) -> None:
     """Stop when more than `limit` of an input's `rows` were rejected, and give the causes."""
     total = sum(rejected.values())
     if total > limit * rows:
@@ -160,7 +170,11 @@ def refuse_unusable(job: Job, read: InputRead, is_scoring: bool) -> None:
     """Stop on an input that is empty, has too many bad rows, or needs ids and has none."""
     request, tally = read.request, read.tally
     # Skipping one line of an opt-out list would score a person who said no.
-    limit = 0 if request.name == "opt_out" and RAGGED in tally.rejected else job.max_rejected
+    limit = (
+        0
+        if request.name == "opt_out" and {RAGGED, UNMATCHED} & set(tally.rejected)
+        else job.max_rejected
+    )
     limit_rejections(read.source, tally.rows_read, read.locate_rejections(), limit, _advise(read))
     # Whether the people to score may have no rows here depends on how many they are.
     may_be_empty = request.schema.may_be_empty or (is_scoring and request.schema.people_columns)
@@ -176,7 +190,9 @@ def _advise(read: InputRead) -> str:
     ours, _, fault = rule.partition(" ")
     column = read.request.schema.columns.get(ours)
     if rule == RAGGED:
-        line = "separator = \"...\"  or, for a log that is no table,  pattern = '(?P<time>\\S+) ...'"
+        line = (
+            "separator = \"...\"  or, for a log that is no table,  pattern = '(?P<time>\\S+) ...'"
+        )
     elif column and column.kind == "time":
         line = 'time_format = "..."' if fault != "is missing" else ""
     elif column and fault == "is unreadable":
@@ -206,9 +222,7 @@ def check_opt_outs(inputs: dict[str, InputRead], listed: pl.DataFrame) -> list[s
                 'name the home country at the top of the job file, such as  region = "GB"'
             )
     if listed.is_empty():
-        return [
-            f"The opt-out list {source} is empty. Check that its export did not fail."
-        ]
+        return [f"The opt-out list {source} is empty. Check that its export did not fail."]
     if any(read.tally.listed_found for read in inputs.values()):
         return []
     return [

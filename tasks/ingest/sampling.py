@@ -24,9 +24,13 @@ def choose_deciding(files: list[Surveyed]) -> list[Surveyed]:
     for file in files:
         survey = file.survey
         # The unseen part of a long file may hold what its first rows lack.
-        more = Counter({name: survey.filled.get(name, 0) for name in map(name_other, survey.others)})
+        more = Counter(
+            {name: survey.filled.get(name, 0) for name in map(name_other, survey.others)}
+        )
         more.update(() if survey.is_whole else dict.fromkeys(more, ENOUGH_CELLS // 10))
-        is_new = any(name not in filled or (more[name] and filled[name] < ENOUGH_CELLS) for name in more)
+        is_new = any(
+            name not in filled or (more[name] and filled[name] < ENOUGH_CELLS) for name in more
+        )
         if survey.others and (rows < DECIDING_ROWS or is_new):
             chosen.append(file)
             rows += survey.rows
@@ -47,7 +51,9 @@ class Sample:
             plan, schema = alike[0].plan, alike[0].request.schema
             whose = [ours for ours in schema.people_columns if ours in plan.columns][:1]
             names = list(filter(self._wants, plan.columns))
-            for joined in stream_files(alike, plan.only(whose + names).positions, 1) if names else ():
+            for joined in (
+                stream_files(alike, plan.only(whose + names).positions, 1) if names else ()
+            ):
                 self._take(joined, plan, whose)
                 if not any(map(self._wants, names)):
                     break

@@ -18,7 +18,9 @@ def group_alike(files: list[Planned]) -> Iterator[list[Planned]]:
         yield list(alike)
 
 
-def stream_files(files: list[Planned], positions: list[int], cells: int = BATCH_CELLS) -> Iterator[Joined]:
+def stream_files(
+    files: list[Planned], positions: list[int], cells: int = BATCH_CELLS
+) -> Iterator[Joined]:
     """The columns at `positions` of files that are read in one way."""
 
     def read() -> Iterator[tuple[int, Batch]]:

@@ -61,16 +61,14 @@ def survey_files(requests: list[Request]) -> list[Survey]:
     surveys, alike = [], defaultdict(list)
     for request in requests:
         with request.masking():
-            layout = find_layout(request)
-            shape = layout.header, layout.width
-            if alike[shape]:
-                surveys.append(Survey(layout, alike[shape][0][1].columns, alike[shape][0][1].others))
-            elif layout.width:
-                columns = match_columns(request, layout)
-                surveys.append(Survey(layout, columns, find_others(request, layout, columns)))
-            else:
-                surveys.append(Survey(layout))
-        alike[shape].append((request, surveys[-1]))
+            survey = Survey(layout := find_layout(request))
+        if earlier := alike[layout.header, layout.width, layout.unreadable]:
+            survey.columns, survey.others = earlier[0][1].columns, earlier[0][1].others
+        elif layout.width:
+            survey.columns = match_columns(request, layout)
+            survey.others = find_others(request, layout, survey.columns)
+        earlier.append((request, survey))
+        surveys.append(survey)
     for files in alike.values():
         for joined in join_batches(_read_tops(files)):
             _Sample(joined, [files[k] for k in joined.files]).note_all()
@@ -80,13 +78,16 @@ def survey_files(requests: list[Request]) -> list[Survey]:
 def _read_tops(files: list[tuple[Request, Survey]]) -> Iterator[tuple[int, Batch]]:
     for number, (request, survey) in enumerate(files):
         positions = {k for found in survey.positions.values() for k in found}
-        if request.schema.is_log:
+        if _may_be_unmapped(request):
             positions |= set(list_unread(survey.layout, positions))
         with request.masking():
-            batches = read_batches(request, survey.layout, sorted(positions), 1) if positions else ()
+            batches = (
+                read_batches(request, survey.layout, sorted(positions), 1) if positions else ()
+            )
             tops = [batch for batch in islice(batches, 1) if len(batch.lines)]
             survey.is_whole = not tops or (
-                len(tops[0].lines) <= SAMPLE_ROWS and not any(len(b.lines) for b in islice(batches, 1))
+                len(tops[0].lines) <= SAMPLE_ROWS
+                and not any(len(b.lines) for b in islice(batches, 1))
             )
         for top in tops:
             survey.rows = min(len(top.lines), SAMPLE_ROWS)
@@ -111,7 +112,7 @@ class _Sample:
                 self._note_dates_in_ids(name, positions)
             elif not column or column.kind != "host":
                 self._note_column(name, positions, column)
-        if self.request.schema.is_log and self.request.schema.others == "ignored":
+        if _may_be_unmapped(self.request):
             self._note_unmapped()
 
     def _read(self, name: str, positions: list[int]) -> tuple[list[pl.Series], list[np.ndarray]]:
@@ -130,12 +131,16 @@ class _Sample:
     def _note_column(self, name: str, positions: list[int], column: Column | None) -> None:
         parts, held = self._read(name, positions)
         header = self.first.layout.name_column(positions[0])
-        is_dated = column.kind in ("time", "birth") if column else self._may_hold_dates(header, parts[0])
+        is_dated = (
+            column.kind in ("time", "birth") if column else self._may_hold_dates(header, parts[0])
+        )
         if is_dated:
             self._note_times(name, positions, list(map(blank_unknown, parts)), held, column)
         if not column or column.kind in notation.NUMERIC_KINDS:
             step = len(parts[0])
-            every = [np.concatenate([codes + k * step for k in range(len(parts))]) for codes in held]
+            every = [
+                np.concatenate([codes + k * step for k in range(len(parts))]) for codes in held
+            ]
             doubts = [_doubt_mark(survey.layout) for _, survey in self.files]
             self._note(f"{name}:decimal", notation.find_marks(pl.concat(parts), every, doubts))
         value = pl.first()
@@ -184,7 +189,9 @@ class _Sample:
         ids = pl.concat_str([pl.lit(part) for part in parts], separator=" | ")
         days = pl.select(pl.when(ids.str.contains(r"\p{L}")).then(ids.str.extract(_DATE_IN_ID)))
         found = notation.find_time_formats(days.to_series(), held, is_record=False)
-        if (stated := self.request.source.time_format) and _reads(days.to_series().drop_nulls(), stated):
+        if (stated := self.request.source.time_format) and _reads(
+            days.to_series().drop_nulls(), stated
+        ):
             found = [one and Evidence.of(stated) for one in found]
         self._note(f"{name}:date", found)
 
@@ -201,14 +208,22 @@ class _Sample:
         for position in list_unread(layout, taken):
             header = layout.name_column(position)
             values = find_distinct([self.joined.columns[position]]).values[0]
-            if column_key(header) in ignored or not 1 < len(values) <= FEW_CODES * len(list_zones()):
+            if column_key(header) in ignored or not 1 < len(values) <= len(list_zones()):
                 continue
             words = pl.select(split_words(pl.lit(values))).to_series()
-            found = [o for o in telling if len(values) <= FEW_CODES and words.str.contains(telling[o]).any()]
+            found = [
+                o
+                for o in telling
+                if len(values) <= FEW_CODES and words.str.contains(telling[o]).any()
+            ]
             zones = values.filter(values.str.contains("/", literal=True)).str.to_lowercase()
             found += ["timezone"] if zones.is_in(list(list_zones())).sum() > 1 else []
             for _, survey in self.files:
                 survey.unmapped |= dict.fromkeys(found, header)
+
+
+def _may_be_unmapped(request: Request) -> bool:
+    return request.schema.is_log and request.schema.others == "ignored"
 
 
 def _doubt_mark(layout: Layout) -> Evidence:
@@ -231,5 +246,7 @@ def _read_days(request: Request, layout: Layout, name: str, positions: list[int]
         for batch in read_batches(request, layout, sorted(set(positions))):
             distinct = find_distinct([batch.columns[k] for k in positions])
             parts = [rewrite.apply(values)[0] for values in distinct.values]
-            days.append(times.join_day_and_clock(parts, 6).str.replace(r"[ T]\d\d?:.*", "").unique())
+            days.append(
+                times.join_day_and_clock(parts, 6).str.replace(r"[ T]\d\d?:.*", "").unique()
+            )
     return pl.concat(days).unique()

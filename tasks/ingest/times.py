@@ -147,7 +147,7 @@ def _parse_pattern(values: pl.Series, time_format: str) -> pl.DataFrame:
     except pl.exceptions.PolarsError:
         raise InputError(
             f'time_format = "{time_format}" does not give a whole time. It needs a year and a '
-            "month, %p beside %I, and %M beside %S, as in \"%d/%m/%Y %I:%M:%S %p\"."
+            'month, %p beside %I, and %M beside %S, as in "%d/%m/%Y %I:%M:%S %p".'
         ) from None
     offset = 0 if getattr(times.dtype, "time_zone", None) else None
     wall = times.dt.replace_time_zone(None).to_frame("wall")

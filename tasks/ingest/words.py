@@ -45,6 +45,13 @@ def fold_text(values: pl.Series) -> pl.Series:
     return values.to_frame().select(text.str.replace(r"^0*(\d+)(?:\.0+)?$", "${1}")).to_series()
 
 
+def fold_answers(values: pl.Series) -> pl.Series:
+    """As `fold_text`, with one word for yes and one for no."""
+    return fold_text(values).replace(
+        {word: "yes" if flag else "no" for word, flag in FLAGS.items()}
+    )
+
+
 def is_among(values: pl.Series, listed: list[str]) -> pl.Series:
     """Whether each value is one that the job lists, in any spelling. An empty cell is ``."""
     wanted = fold_text(pl.Series(listed, dtype=pl.String)).implode()

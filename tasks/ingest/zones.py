@@ -15,7 +15,9 @@ _LARGEST_HOURS = 14  # of an offset; a larger number is of minutes
 @cache
 def list_zones() -> dict[str, str]:
     """Each zone's name, by its lower case."""
-    return {name.lower(): name for name in available_timezones() if name not in ("localtime", "Factory")}
+    return {
+        name.lower(): name for name in available_timezones() if name not in ("localtime", "Factory")
+    }
 
 
 def place_in_zone(times: pl.DataFrame, zone: str, written_in: str | None = None) -> pl.DataFrame:
@@ -52,7 +54,10 @@ def follow_own_zones(times: pl.DataFrame, zones: pl.Series, zone: str) -> pl.Dat
         pl.when(text.str.contains(r"^[+-]\d{4}$|:|^utc|^gmt")).then(
             parse_offsets(text.str.replace(r"^(utc|gmt) ?", ""))
         ),
-        pl.when(number.abs() <= _LARGEST_HOURS).then(60 * number).when(number.abs() <= 60 * _LARGEST_HOURS).then(number),
+        pl.when(number.abs() <= _LARGEST_HOURS)
+        .then(60 * number)
+        .when(number.abs() <= 60 * _LARGEST_HOURS)
+        .then(number),
     )
     rows = times.with_row_index().with_columns(
         name=text.fill_null(zone.lower()).replace_strict(list_zones(), default=None), own=offset
@@ -64,6 +69,8 @@ def follow_own_zones(times: pl.DataFrame, zones: pl.Series, zone: str) -> pl.Dat
         is_local = _OFFSET.is_null() & (pl.col("own").is_not_null() | bool(name))
         clocks.append(alike.select("index", wall=pl.when(is_local).then(_WALL).otherwise(local)))
     # An hour that the job's clocks skip is there on other clocks.
-    is_skipped = _WALL.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null").is_null()
+    is_skipped = _WALL.dt.replace_time_zone(
+        zone, ambiguous="earliest", non_existent="null"
+    ).is_null()
     wall = pl.when(is_skipped).then(_WALL + pl.duration(hours=1, time_unit="ms")).otherwise(_WALL)
     return pl.concat(clocks).sort("index").select(wall=wall, offset_min=pl.lit(None, pl.Int64))

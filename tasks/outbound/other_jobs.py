@@ -1,6 +1,5 @@
 """The node that makes a table about people of another job's scores."""
 
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +10,8 @@ from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.artifacts import Artifact, store
 from wayfolk.storage.history import PastRun
 from wayfolk.storage.masking import column_key
-from wayfolk.storage.tables import RARE, ColumnType, StoredFile, Table, Tables
+from wayfolk.storage.meanings import ColumnType
+from wayfolk.storage.tables import RARE, StoredFile, Table, Tables
 from wayfolk.storage.tally import Tally
 from wayfolk.tasks.backtest import scan_output
 from wayfolk.tasks.ingest.job_scores import find_job_scores
@@ -57,7 +57,7 @@ def read_job_output(name: str, job: str, is_static: bool) -> Table:
         stored.rename({column: f"other:{key}" for column, key in keys.items()}).write_parquet(
             folder / "rows-00000.parquet"
         )
-        tally = Tally(len(stored), others={key: Counter() for key in keys.values()})
+        tally = Tally(len(stored))
         StoredFile(tally=tally).write(folder)
 
     # Named as its sources, the files take this copy with them when they expire.

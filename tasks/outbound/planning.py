@@ -151,7 +151,7 @@ def plan_training(
         shares = cutoffs.share_rows(coverage, periods, job, len(plan.names))
         plan.periods = periods.model_copy(update={"shares": shares})
     unsafe = {name: sorted(tables[name].others.keys() - set(usable[name])) for name in usable}
-    findings = _list_findings(coverage, tables, job, unsafe)
+    findings = _list_findings(tables, job, unsafe)
     if "people" in partial:
         findings.append(
             f"{tables['people'].source} has no dates and lacks people who have records. Who is "
@@ -244,10 +244,7 @@ def _choose_columns(
     return usable
 
 
-def _list_findings(
-    coverage: list[Coverage], tables: Tables, job: OutboundJob, unsafe: dict[str, list[str]]
-) -> list[str]:
-    odd = sum(one.odd_directions for one in coverage)
+def _list_findings(tables: Tables, job: OutboundJob, unsafe: dict[str, list[str]]) -> list[str]:
     findings = [
         f"These columns of {name_input(name)} have no date and may have changed since a cut-off, "
         f"so they were left out: {', '.join(columns)}. List under `static` those that the outcome "
@@ -255,10 +252,6 @@ def _list_findings(
         for name, columns in unsafe.items()
         if columns
     ]
-    if odd:
-        findings.append(
-            f"{odd:,} calls have a direction other than in or out, and count as outgoing."
-        )
     if "calls" in tables and not job.region:
         findings.append(
             "The job has no `region`, so no call is known to be international, and the starter "

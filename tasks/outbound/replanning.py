@@ -14,7 +14,6 @@ from wayfolk.tasks.outbound.coverage import (
     count_days,
     list_about_people,
     refuse_doubled,
-    refuse_strangers,
 )
 from wayfolk.tasks.outbound.history import PAST
 from wayfolk.tasks.outbound.periods import plan_scoring_day
@@ -34,8 +33,6 @@ def plan_scoring(
 ) -> Planned:
     """The model's plan, moved to the day that is scored."""
     plan, question = trained.model_copy(), trained.question
-    # Those who have left may well be in no other input of today's.
-    refuse_strangers(coverage, tables, ["labels"] if question and question.kind == "once" else [])
     names = [name for name in list_about_people(tables) if name != "people" or plan.is_over_time]
     refuse_doubled(coverage, tables, names)
     if question and plan.is_over_time:

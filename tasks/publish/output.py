@@ -12,6 +12,7 @@ from uuid import UUID
 
 import polars as pl
 from prefect import artifacts
+from prefect.context import FlowRunContext
 from pydantic_core import to_jsonable_python
 
 from wayfolk.storage.artifacts import SOURCES, digest
@@ -25,7 +26,8 @@ from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, node
-from wayfolk.tasks.publish.export import export_run, reveal_ids, write_scores, write_table
+from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
+from wayfolk.tasks.publish.postgres import write_scores
 from wayfolk.tasks.report.blocks import format_cell, format_interval
 from wayfolk.tasks.report.page import describe_inputs, draw_chart, list_data_faults, render_page
 from wayfolk.tasks.results import Notes, Results
@@ -183,6 +185,8 @@ def _move_links(run: Run, folder: Path, out: Path | None) -> None:
 
 def show_progress(percent: int, stage: str) -> None:
     """Move the run's progress bar, which 0 starts."""
+    if not FlowRunContext.get():
+        return
     if percent:
         artifacts.update_progress_artifact(_progress.get(), percent, stage)
     else:

@@ -8,7 +8,17 @@ from pydantic import Field, FiniteFloat, model_validator
 from wayfolk.jobs.inputs import Input, Inputs
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.settings import suggest
-from wayfolk.schemas import DURATION, OTHER, PERSON, TIME, Codes, Column, Schema, fold_header, optional
+from wayfolk.schemas import (
+    DURATION,
+    OTHER,
+    PERSON,
+    TIME,
+    Codes,
+    Column,
+    Schema,
+    fold_header,
+    optional,
+)
 
 EVENTS = Codes(
     {

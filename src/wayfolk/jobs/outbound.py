@@ -11,7 +11,6 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     StringConstraints,
-    field_validator,
     model_validator,
 )
 
@@ -20,7 +19,18 @@ from wayfolk.jobs.job import Job, Output, Scoring
 from wayfolk.jobs.schedule import Schedule
 from wayfolk.jobs.settings import Settings
 from wayfolk.jobs.signalling import Duration, SignallingInputs, StayRules
-from wayfolk.schemas import AGE, DURATION, OTHER, PERSON, TIME, UNKNOWN, Codes, Column, Schema, optional
+from wayfolk.schemas import (
+    AGE,
+    DURATION,
+    OTHER,
+    PERSON,
+    TIME,
+    UNKNOWN,
+    Codes,
+    Column,
+    Schema,
+    optional,
+)
 
 RECORDS = ("calls", "web", "events", "signalling")
 _IN = r"\b(in|i|incoming|inbound|received|missed|mt|mtc|smt|smsmt|terminating)\b|被叫|呼入"
@@ -211,7 +221,9 @@ class OutboundJob(StayRules, Job):
             "key_cells": Schema({"cell_id": Column("key")} | category),
         }
         for name in self.inputs.logs:
-            schemas[f"logs.{name}"] = Schema(record, "measured", is_log=True, counts_rows=True, takes_dates=True)
+            schemas[f"logs.{name}"] = Schema(
+                record, "measured", is_log=True, counts_rows=True, takes_dates=True
+            )
         for name in self.inputs.tables:
             snapshot = {"person_id": PERSON, "time": replace(TIME, required=False)}
             schemas[f"tables.{name}"] = Schema(snapshot, "features", takes_dates=True)

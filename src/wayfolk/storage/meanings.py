@@ -31,14 +31,18 @@ class Conventions:
     tidies_names: bool = True  # in an id made of a name and a date
 
 
-FORMAT_1 = Conventions(rounds_numbers=False, keeps_percent=True, heeds_units=False, tidies_names=False)
+FORMAT_1 = Conventions(
+    rounds_numbers=False, keeps_percent=True, heeds_units=False, tidies_names=False
+)
 
 
 @dataclass(frozen=True)
 class Meaning:
     """The decisions about one input."""
 
-    headers: dict[str, list[str]] = field(default_factory=dict)  # our column: those it was read from
+    headers: dict[str, list[str]] = field(
+        default_factory=dict
+    )  # our column: those it was read from
     roles: dict[str, Role] = field(default_factory=dict)  # of further columns, by header
     dropped: dict[str, str] = field(default_factory=dict)  # header: why
     keeps_na: list[str] = field(default_factory=list)  # columns in which `NA` is Namibia

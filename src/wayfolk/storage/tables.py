@@ -6,16 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from wayfolk.cores import available_cores
-from wayfolk.storage.artifacts import Artifact
-from wayfolk.storage.masking import column_key
 from wayfolk.frames import explode_lists
 from wayfolk.schemas import FLAGS
+from wayfolk.storage.artifacts import Artifact
+from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning
 from wayfolk.storage.tally import Tally
 
@@ -33,7 +33,7 @@ class StoredFile(Artifact):
 
     tally: Tally
     variants: pl.LazyFrame | None = None  # of each `person` whose id could be another's too
-    people: np.ndarray | None = None  # the first 60 bits of each pseudonym, and its rows
+    people: np.ndarray = np.empty((2, 0), np.int64)  # each pseudonym's first 60 bits, and its rows
     rejected: np.ndarray | None = None  # the lines, in the order of the tally's rules
 
     @property
@@ -51,7 +51,9 @@ class StoredFile(Artifact):
         return sorted(self.folder.glob("rows-*.npy"))
 
 
-def write_rows(folder: Path, batch: int, rows: pl.DataFrame, fingerprints: np.ndarray | None) -> None:
+def write_rows(
+    folder: Path, batch: int, rows: pl.DataFrame, fingerprints: np.ndarray | None
+) -> None:
     """Write one batch of a `StoredFile`."""
     path = folder / f"rows-{batch:05}.parquet"
     rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)

@@ -117,6 +117,8 @@ def open_workspace() -> Path:
     """Make the workspace on first use. Refuse one of a newer format or another key."""
     home = workspace()
     marker = home / _MARKER
+    if not marker.exists() and find_sandbox():
+        return home
     if not marker.exists():
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         create_once(marker, json.dumps({"format": FORMAT, "key_check": key_check()}))

@@ -21,7 +21,7 @@ from wayfolk.tasks.outbound.training import OutboundModel
 from wayfolk.tasks.results import Result, Results
 from wayfolk.tasks.runs import Run
 from wayfolk.tasks.selection import select_features
-from wayfolk.tasks.splitting import Features, Split
+from wayfolk.tasks.splitting import Features
 from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
 
 
@@ -30,7 +30,7 @@ class Prepared(NamedTuple):
     planned: planning.Planned
     features: list[Features]
     places: list[Result]
-    split: Split
+    split: training.OutboundSplit
 
 
 def train(run: Run[OutboundJob], tables: Tables) -> Results:

@@ -96,7 +96,7 @@ def read_cells(cells: Cells) -> pl.DataFrame:
         return read(cells, cells.parts)
     each = [read(cells, [part]) for part in cells.parts]
     lists = {name: pl.concat_list(pl.lit(one[name]) for one in each) for name in each[0].columns}
-    return pl.select(**{name: items.list.drop_nulls() for name, items in lists.items()})
+    return pl.select(items.list.drop_nulls().alias(name) for name, items in lists.items())
 
 
 def _join(parts: list[pl.Series]) -> pl.Series:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -95,6 +94,6 @@ def _copy_without(part: StoredFile, repeats: pl.DataFrame, folder: Path) -> None
         is_kept[repeats.filter(batch=batch)["row"].to_numpy()] = False
         write_rows(folder, batch, rows.filter(is_kept), None)
         content += int(np.load(hashes)[0, is_kept].sum())
-    counts = {"rows": tally.rows - len(repeats), "repeated": tally.repeated + len(repeats)}
-    tally = replace(tally, content=content % 2**64, **counts)
+    tally.rows, tally.content = tally.rows - len(repeats), content % 2**64
+    tally.repeated += len(repeats)
     StoredFile(**part.fields(tally=tally)).write(folder)

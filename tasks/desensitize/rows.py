@@ -175,7 +175,7 @@ class _Cleaning:
 
     def _take_out_by(self, result: str) -> Iterator[tuple[Piece, str, np.ndarray]]:
         for one in self.fields.values():
-            labels, places = one.label_rows(result) or ([], None)
+            labels, places = one.label_rows(result) or ([], one.codes)
             for place, label in enumerate(labels, 1):
                 for piece, lines in self._take_out(places == place):
                     yield piece, label, lines

@@ -66,10 +66,10 @@ def _write_file(file: Planned, pieces: Iterable[Piece], folder: Path) -> None:
                 rejected[rule].append(lines)
     finally:
         file.request.refuse_changed(file.stamp)
-    lines = [one for rule in tally.rejected for one in rejected[rule]]
+    struck = [one for rule in tally.rejected for one in rejected[rule]]
     StoredFile(
         tally=tally,
         variants=pl.concat(variants).unique().lazy() if variants else None,
         people=people,
-        rejected=np.concatenate(lines) if lines else None,
+        rejected=np.concatenate(struck) if struck else None,
     ).write(folder)

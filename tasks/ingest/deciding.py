@@ -43,7 +43,8 @@ def decide_further(
         headers = {name_other(header): header for header in types}
     sample = Sample(plan_files(files, meaning, is_draft=True))
     cells, ids = sample.count_values(), sample.ids
-    roles, dropped, identifies = {}, {}, []
+    roles: dict[str, Role] = {}
+    dropped, identifies = {}, []
     for name, header in sorted(headers.items()):
         if name not in cells:
             continue

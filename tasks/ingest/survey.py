@@ -58,7 +58,8 @@ def name_other(header: str) -> str:
 
 def survey_files(requests: list[Request]) -> list[Survey]:
     """Look at some files of one input. Those with the same header are looked at together."""
-    surveys, alike = [], defaultdict(list)
+    surveys = []
+    alike: dict[tuple, list[tuple[Request, Survey]]] = defaultdict(list)
     for request in requests:
         with request.masking():
             survey = Survey(layout := find_layout(request))

@@ -101,7 +101,9 @@ def parse_times(values: pl.Series, time_format: str) -> pl.DataFrame:
 def parse_births(values: pl.Series, time_format: str) -> pl.Series:
     """Days. One that would lie ahead and has no century written is a hundred years earlier."""
     day = parse_times(values, time_format)["wall"].dt.date()
-    has_century = values.str.contains(day.dt.year().cast(pl.String), literal=True)
+    has_century = pl.select(
+        pl.lit(values).str.contains(pl.lit(day).dt.year().cast(pl.String), literal=True)
+    ).to_series()
     is_guessed = (day > date.today()) & ~has_century & (time_format not in COUNTS)
     return day.dt.offset_by("-100y").zip_with(is_guessed.fill_null(False), day)
 

@@ -138,15 +138,15 @@ def write_people(columns):
 
 def test_columns_that_identify_are_dropped_and_their_lookalikes_kept(tmp_path):
     rows, reader = read_text(tmp_path, write_people(IDENTIFYING | HARMLESS), PEOPLE)
-    assert set(reader.plan.dropped) == set(IDENTIFYING)
-    assert set(reader.plan.others) == set(HARMLESS)
+    assert set(reader.meaning.dropped) == set(IDENTIFYING)
+    assert set(reader.meaning.roles) == set(HARMLESS)
     assert rows.null_count().sum_horizontal().item() == 0
 
 
 def test_ids_are_told_by_people_and_not_by_rows(tmp_path):
     people = [(5000 + 7 * k, f"Ann {k}", 5000 + 7 * (k * k % 97), k % 4) for k in range(100)]
     text = "person_id,x1,x2,x3\n" + "".join("{},{},{},{}\n".format(*one) for one in people * 3)
-    assert list(read_text(tmp_path, text, PEOPLE)[1].plan.others) == ["x3"]
+    assert list(read_text(tmp_path, text, PEOPLE)[1].meaning.roles) == ["x3"]
 
 
 def test_a_long_whole_number_keeps_five_digits(tmp_path):

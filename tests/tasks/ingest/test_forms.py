@@ -71,7 +71,7 @@ def tables(draw, towns):
 
 def assert_reads_as(path, table, **source):
     rows, reader = read_file(path, LOG, RULES, **source)
-    expected = [(pseudonym(person), *rest) for person, *rest in table]
+    expected = {(pseudonym(person), *rest) for person, *rest in table}  # a repeat counts once
     assert sorted(rows.rows(), key=str) == sorted(expected, key=str)
     assert not reader.tally.rejected
 
@@ -209,7 +209,7 @@ def test_rejected_rows_are_recorded_by_line_and_rule(tmp_path):
     text = "Title\nperson_id,time\n1,2024-01-01\n2\n\n3,soon\n,2024-01-02\n4,2024-01-03\n5,6,7\n"
     rows, reader = read_text(tmp_path, text, LOG)
     assert len(rows) == 2
-    assert reader.tally.lines == {
+    assert reader.lines == {
         "the row has too few or too many fields": [4, 9],
         "time is unreadable": [6],
         "person_id is missing": [7],

@@ -21,9 +21,9 @@ def test_a_date_is_stored_as_its_day_however_it_is_spelt(tmp_path, cell):
 
 
 def test_a_version_is_no_date(tmp_path):
-    plan = read_one(tmp_path, "app_version", "1.2.10")[1].plan
-    assert (list(plan.others), plan.dates) == (["app_version"], {})
+    meaning = read_one(tmp_path, "app_version", "1.2.10")[1].meaning
+    assert meaning.roles == {"app_version": "text"}
 
 
 def test_a_date_of_birth_is_dropped(tmp_path):
-    assert list(read_one(tmp_path, "cust_dob", "1980-01-24")[1].plan.dropped) == ["cust_dob"]
+    assert list(read_one(tmp_path, "cust_dob", "1980-01-24")[1].meaning.dropped) == ["cust_dob"]

@@ -34,7 +34,7 @@ def write(folder, *names, text="time,n\n2026-03-01,1\n"):
 def match(request):
     with request.masking():
         layout = find_layout(request)
-        return match_columns(request.path, "log", layout, request.source, request.schema)
+        return match_columns(request, layout)
 
 
 @pytest.mark.parametrize("path", ["lake", "lake/**/*.csv", "lake/dt={date}", "lake/dt=*"])

@@ -82,5 +82,5 @@ def test_small_numbers_are_times_only_when_the_job_says_so(tmp_path):
 
 
 def test_birth_dates_need_no_time_zone_and_may_have_two_digit_years(tmp_path):
-    dates = read_column(tmp_path, "date", ["25.12.85", "01.02.10", "1961-04-12", "19700101"])
+    dates = read_column(tmp_path, "birth", ["25.12.85", "01.02.10", "1961-04-12", "19700101"])
     assert dates == [date(1985, 12, 25), date(2010, 2, 1), date(1961, 4, 12), date(1970, 1, 1)]

@@ -85,12 +85,10 @@ def _refuse_strangers(inputs: dict[str, InputRead], ids: dict[str, pl.Series]) -
 
 
 def _refuse_busy_id(read: InputRead, people: np.ndarray) -> None:
-    rows, ours = people[1], read.request.schema.people_columns[0]
-    if (
-        len(rows) < MIN_PEOPLE
-        or ours != "person_id"
-        or read.find_reading(ours).rewrite.missing is not None
-    ):
+    rows = people[1]
+    if len(rows) < MIN_PEOPLE or "person_id" not in read.used[0].planned.plan.columns:
+        return
+    if read.find_reading("person_id").rewrite.missing is not None:
         return
     if rows.max() > max(BUSY_SHARE * rows.sum(), BUSY_RATIO * np.quantile(rows, 0.95)):
         file = max(read.used, key=lambda file: file.tally.busiest)

@@ -15,9 +15,9 @@ class Standing(StrEnum):
     """How a model stands to a baseline."""
 
     BEATS = "beats"
-    AHEAD = "is ahead of, but within noise of,"
+    AHEAD = "is not clearly better than"
     EQUALS = "equals"
-    BEHIND = "is behind, but within noise of,"
+    BEHIND = "is no better than"
     LOSES = "loses to"
 
 
@@ -127,10 +127,10 @@ def verdict(
     """Say in words how the first model stands to the best of the baselines."""
     known = [name for name in baselines if np.isfinite(comparison[name][metric]["value"] or 0.0)]
     if not known:
-        return "There are too few held-out rows to compare it with a baseline."
+        return "The test was too small to compare it with a simple alternative."
     best, standing = find_standing(comparison, metric, known)
     theirs = spelling.format(comparison[best][metric]["value"])
-    return f"It {standing} the best baseline, {best} ({theirs})."
+    return f"It {standing} the best simple alternative, {best} ({theirs})."
 
 
 def _interval(values: np.ndarray) -> tuple[float, float]:

@@ -1,7 +1,7 @@
 """What a flow's tasks hand over for publishing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,19 +16,26 @@ from wayfolk.tasks.report.blocks import Block, Section
 class Notes:
     """What a task has to say. The notes of several add up, in the report's order.
 
+    The report opens with four answers for a reader who knows no statistics: `subject`, `headline`,
+    `advice`, and `alerts` with `doubts`. The `figures` and the `overview` are for that reader too.
+
     >>> (Notes("Trained.", metrics={"auc": 0.7}) + Notes("It takes over.")).headline
     'Trained. It takes over.'
     """
 
-    headline: str = ""  # a sentence or two: how good the model is, and against what
-    figures: list[Block] = field(default_factory=list)  # the large numbers under it
+    headline: str = ""  # a sentence or two: whether it beats the simple alternative
+    figures: list[Block] = field(default_factory=list)  # large numbers, from `blocks.figures`
     alerts: list[str] = field(default_factory=list)  # what must be read first, such as a leak
     findings: list[str] = field(default_factory=list)  # what else was wrong, or was skipped
-    sections: list[Section] = field(default_factory=list)  # the body of the report
+    sections: list[Section] = field(default_factory=list)  # the method
     metrics: dict[str, Any] = field(default_factory=dict)  # for metrics.json
     quality: dict[str, Any] = field(default_factory=dict)  # for quality.json
     # By input and rule, the rows that turned out bad after they were read.
     rejected: dict[str, dict[str, int]] = field(default_factory=dict)
+    subject: str = ""  # what was predicted, and for how many people
+    advice: list[str] = field(default_factory=list)  # what to do
+    doubts: list[str] = field(default_factory=list)  # what to distrust though nothing went wrong
+    overview: list[Section] = field(default_factory=list)  # of the output, above the method
 
     @classmethod
     def of_leaks(cls, leaks: list[str]) -> "Notes":
@@ -36,15 +43,26 @@ class Notes:
         return cls(alerts=[f"The model has a likely leak: '{name}'." for name in leaks])
 
     def __add__(self, other: "Notes") -> "Notes":
-        pairs = [(getattr(self, one.name), getattr(other, one.name)) for one in fields(self)[1:]]
-        joined = [ours | more if isinstance(ours, dict) else ours + more for ours, more in pairs]
-        return Notes(f"{self.headline} {other.headline}".strip(), *joined)
+        return Notes(**{key: _join(ours, vars(other)[key]) for key, ours in vars(self).items()})
+
+
+def _join(ours: Any, more: Any) -> Any:
+    if isinstance(ours, str):
+        return f"{ours} {more}".strip()
+    return ours | more if isinstance(ours, dict) else ours + more
 
 
 class Result(Artifact):
     """What a task returns. A field that is `Named` as `out/stays.parquet` goes to the user."""
 
     notes: Notes = Notes()
+
+
+class Verdict(Result):
+    """What training's test found. Every run that scores with the model repeats it.
+
+    So its headline, figures, alerts and doubts must be as true there as in training.
+    """
 
 
 class Scores(Result):
@@ -77,6 +95,12 @@ class Results:
     @property
     def notes(self) -> Notes:
         return sum((part.notes for part in self._all()), Notes())
+
+    @property
+    def verdict(self) -> Notes:
+        """What a model version keeps of training's report."""
+        said = sum((part.notes for part in self.parts if isinstance(part, Verdict)), Notes())
+        return Notes(said.headline, said.figures, said.alerts, doubts=said.doubts)
 
     def list_output_files(self) -> list[Path]:
         return [file for part in self._all() for file in sorted(part.folder.glob("out/*"))]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -76,7 +77,7 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> None
         record=record,
         profiles=profile_inputs(results.scores),
         spellings=spelt.spellings,
-        notes=Notes.of_leaks(results.model.leaks),
+        notes=Notes.of_leaks(results.model.leaks) + results.verdict,
     ).write(draft)
     seal(draft)
 
@@ -85,11 +86,12 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> None
 def publish(run: Run, tables: Tables, results: Results, version: str | None) -> RunResult:
     """Write the run's own folder in the workspace, and a copy in `out` if the run has one."""
     about, notes = _describe_run(run, results, version), Notes(alerts=tables.alerts) + results.notes
+    notes += _recall_training(run.version) if run.version else Notes()
     inputs = add_late_rejections(tables, notes.rejected).quality
     shown_notes = (
         Notes(findings=list_data_faults(inputs)) + notes + Notes(sections=[describe_inputs(inputs)])
     )
-    page = render_page(about | vars(shown_notes))
+    page = render_page(about | vars(shown_notes) | {"kind": run.kind})
     folder = name_run_folder(run.job.name, run.kind, about["as_of"])
     out = run.out and Path(fill_date(run.out, about["as_of"]))
     outputs = _list_output_tables(run, results, about)
@@ -120,7 +122,8 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
         _move_links(run, folder, out)
     shown = out or folder
     scored = shown / scores if scores else None
-    return RunResult(shown, version, about["as_of"], notes.headline, notes.alerts, metrics, scored)
+    headline = f"{notes.subject} {notes.headline}".strip()
+    return RunResult(shown, version, about["as_of"], headline, notes.alerts, metrics, scored)
 
 
 @node
@@ -135,6 +138,17 @@ def send_scores(run: Run, results: Results, version: str | None, takes_over: boo
     scores = reveal_ids(run, scores)[0] if destination.reveal else scores
     write_scores(destination, scores, about["as_of"])
     announce(f"The scores of {about['as_of']} are in the table {destination.table}.")
+
+
+def _recall_training(version: Version) -> Notes:
+    """Say where a scoring report's verdict is from. A version may have kept only a headline."""
+    said = version.record["headline"]
+    doubt = (
+        f"This run tested nothing. What is said of the model's quality is from its training, as of "
+        f"{version.as_of}. Once the truth is known, `wayfolk evaluate` tests these scores."
+    )
+    is_kept = version.notes.headline or not said
+    return Notes("" if is_kept else f"Its training reported: {said}", doubts=[doubt])
 
 
 def _find_as_of(run: Run, results: Results) -> date:
@@ -193,24 +207,26 @@ def show_results(name: str, result: RunResult, results: Results) -> None:
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
-        write_summary(result),
+        write_summary(result, results.notes.advice),
         key=f"{key}-summary",
         description="The result, and the report's place",
     )
-    shown = [block for section in results.notes.sections for block in section["blocks"]]
+    notes = results.notes
+    shown = [block for section in notes.overview + notes.sections for block in section["blocks"]]
     for number, chart in enumerate([b for b in shown if b["kind"] == "chart"][:CHARTS], 1):
         artifacts.create_image_artifact(
             draw_chart(chart), key=f"{key}-chart-{number}", description=as_text(chart["title"])
         )
 
 
-def write_summary(result: RunResult) -> str:
+def write_summary(result: RunResult, advice: Sequence[str] = ()) -> str:
     """Markdown in which names from the user's files can only ever be text."""
     places = {"Report": result.report, "Scores": result.scores}
     metrics = _flatten(to_jsonable_python(result.metrics))[:METRICS]
     paragraphs = [
         as_text(result.headline),
         *(f"**Warning:** {as_text(alert)}" for alert in result.alerts),
+        *(f"**What to do:** {as_text(step)}" for step in advice),
         *(f"**{label}:** {_as_code(str(path))}" for label, path in places.items() if path),
         "| Metric | Value |\n| --- | --- |\n"
         + "\n".join(f"| {as_text(name)} | {as_text(value)} |" for name, value in metrics),

@@ -10,15 +10,27 @@ Block = dict[str, Any]
 Section = dict[str, Any]
 Records = pl.DataFrame | Sequence[Mapping[str, Any]]
 
+# Whose figures they are. The page never sets those of different people side by side.
+TESTED = "In training's test, on people who were hidden from the model"
+LABELLED = "Among the people whom the model learnt from"
+SCORED = "Among the people who were scored"
+FOLLOWED_UP = "Among the people who were scored, and whose truth is now known"
 
-def section(title: str, text: str, *blocks: Block | None) -> Section:
+
+def section(title: str, text: str, *blocks: Block | None, whose: str = "") -> Section:
     """A heading, a paragraph that says how to read what follows, and tables and charts."""
-    return {"title": title, "text": text, "blocks": [block for block in blocks if block]}
+    shown = [block for block in blocks if block]
+    return {"title": title, "whose": whose, "text": text, "blocks": shown}
 
 
 def figure(label: str, value: str, note: str = "") -> Block:
     """A large number for the top of the report."""
     return {"label": label, "value": value, "note": note}
+
+
+def figures(whose: str, *shown: Block) -> list[Block]:
+    """Large numbers that are about the same people, such as `TESTED`, under that caption."""
+    return [one | {"whose": whose} for one in shown]
 
 
 def interval_figure(label: str, result: Mapping[str, Any], spelling: str = "{:.3f}") -> Block:

@@ -1,29 +1,46 @@
-"""Charts, as Vega-Lite specifications. A column's name is its axis title."""
+"""Charts. A column's name is its axis title.
 
-from collections.abc import Mapping
+Lines and maps are Vega-Lite pictures. A name is never part of a picture: the page sets it as text,
+which wraps at any length and takes its script from the reader's own fonts.
+"""
+
+from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.tasks.report.blocks import Block, Records, as_records
+from wayfolk.tasks.report.blocks import Block, Records, as_records, format_cell, format_interval
 
 MAX_POINTS = 200  # on one line
+MAX_GRID = 6  # classes; a phone has no room for more columns
+COLOURS = [
+    "#1f6f8b", "#e08e2b", "#7b8794", "#5b9e5b", "#b5485d",
+    "#7d5ba6", "#8c6d46", "#45b5c4", "#d67ab1", "#b3b32e",
+]  # fmt: skip
 
 
-def chart(title: str, spec: dict[str, Any]) -> Block:
-    """Any Vega-Lite specification with its data inline."""
-    return {"kind": "chart", "title": title, "spec": spec}
+def chart(title: str, spec: dict[str, Any], legend: Sequence[str] = ()) -> Block:
+    """Any Vega-Lite specification with its data inline. `legend` is as for `colour_by`."""
+    keys = list(zip(legend, cycle(COLOURS)))
+    return {"kind": "chart", "title": title, "spec": spec, "legend": keys}
+
+
+def colour_by(field: str, legend: Sequence[str]) -> dict[str, Any]:
+    """A channel that colours these names as the page's legend does."""
+    scale = {"domain": list(legend), "range": COLOURS}
+    return {"field": field, "type": "nominal", "title": None, "scale": scale}
 
 
 def line_chart(
     title: str, rows: Records, x: str, y: str, by: str | None = None, diagonal: bool = False
 ) -> Block | None:
     """A line through the rows in their order, for each value of `by`; long ones are thinned."""
-    lines: dict[Any, list[dict[str, Any]]] = {}
+    lines: dict[str, list[dict[str, Any]]] = {}
     for row in as_records(rows):
-        lines.setdefault(row[by] if by else "", []).append({"x": row[x], "y": row[y]})
+        lines.setdefault(str(row[by]) if by else "", []).append({"x": row[x], "y": row[y]})
     if not lines:
         return None
     values = [
@@ -34,7 +51,8 @@ def line_chart(
     encoding = {"x": measure("x", x), "y": measure("y", y)}
     if all(isinstance(point["x"], int) for point in values):
         encoding["x"]["axis"] = {"tickMinStep": 1}
-    colour = {"color": _names("by")} if by else {}
+    legend = list(lines) if by else []
+    colour = {"color": colour_by("by", legend)} if by else {}
     has_points = max(map(len, lines.values())) <= 30
     layers = [
         {
@@ -48,7 +66,7 @@ def line_chart(
         ends = [{"x": end, "y": end} for end in (min(known), max(known))]
         mark = {"type": "line", "color": "#9aa5b1", "strokeDash": [4, 4], "strokeWidth": 1}
         layers.insert(0, {"data": {"values": ends}, "mark": mark, "encoding": encoding})
-    return chart(title, {"layer": layers})
+    return chart(title, {"layer": layers}, legend)
 
 
 def calibration_chart(probabilities: np.ndarray, came_true: np.ndarray) -> Block | None:
@@ -62,60 +80,52 @@ def calibration_chart(probabilities: np.ndarray, came_true: np.ndarray) -> Block
 
 
 def bar_chart(title: str, rows: Records, label: str, value: str) -> Block | None:
-    """A horizontal bar for each row, in their order."""
-    values = [{"label": str(row[label]), "value": row[value]} for row in as_records(rows)]
-    names = _names("label") | {"axis": {"labelLimit": 360}}
-    encoding = {"y": names, "x": measure("value", value, zero=True)}
-    spec = {"data": {"values": values}, "mark": "bar", "encoding": encoding, "height": {"step": 17}}
-    return chart(title, spec) if values else None
+    """A horizontal bar from zero for each row, in their order."""
+    records = as_records(rows)
+    most = max((row[value] for row in records), default=0) or 1
+    bars = [
+        {"name": str(row[label]), "text": format_cell(row[value]), "end": row[value] / most}
+        for row in records
+    ]
+    return {"kind": "bars", "title": title, "unit": value, "bars": bars} if bars else None
 
 
-def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Block:
+def interval_chart(title: str, comparison: Mapping[str, Any], metric: str) -> Block | None:
     """One metric of `metrics.compare`: a dot and its interval for each model."""
-    values = [
-        {"model": model, "is_ours": rank == 0} | metrics[metric]
-        for rank, (model, metrics) in enumerate(comparison.items())
-        if metric in metrics
+    places = {"start": "low", "dot": "value", "end": "high"}
+    known = {
+        model: metrics[metric]
+        for model, metrics in comparison.items()
+        if metric in metrics and all(np.isfinite(metrics[metric][key]) for key in places.values())
+    }
+    if not known:
+        return None
+    ends = [result[key] for result in known.values() for key in places.values()]
+    low, span = min(ends), np.ptp(ends) or 1
+    bars = [
+        {"name": model, "text": format_interval(result)}
+        | {place: (result[key] - low) / span for place, key in places.items()}
+        for model, result in known.items()
     ]
-    colour = {"condition": {"test": "datum.is_ours", "value": "#1f6f8b"}, "value": "#7b8794"}
-    layers = [
-        {"mark": "rule", "encoding": {"x": measure("low", metric), "x2": {"field": "high"}}},
-        {
-            "mark": {"type": "circle", "size": 70, "opacity": 1},
-            "encoding": {"x": measure("value", metric)},
-        },
-    ]
-    shared = {"y": _names("model"), "color": colour}
-    spec = {"data": {"values": values}, "encoding": shared, "layer": layers, "height": {"step": 20}}
-    return chart(title, spec)
+    return {"kind": "bars", "title": title, "unit": f"{metric} (95% interval)", "bars": bars}
 
 
 def confusion_chart(cells: Records, classes: list[str]) -> Block | None:
-    """A grid of the `People` in each `True` and `Predicted` class, numbered where there is room."""
-    if not (values := as_records(cells)):
+    """The `People` of each `True` and `Predicted` class: a grid, or the largest cells as bars."""
+    people = {(cell["True"], cell["Predicted"]): cell["People"] for cell in as_records(cells)}
+    if not people:
         return None
-    scale = {"scale": {"domain": classes}}
-    encoding = {
-        "x": _names("Predicted") | scale | {"title": "Predicted", "axis": {"labelAngle": -35}},
-        "y": _names("True") | scale | {"title": "True"},
-    }
-    people = {"field": "People", "type": "quantitative"}
-    shade = people | {"scale": {"zero": True, "range": ["#f2f8fa", "#5fb0c9"]}}
-    layers = [
-        {"mark": "rect", "encoding": {"color": shade}},
-        {"mark": {"type": "text", "color": "#1f2933"}, "encoding": {"text": people}},
-    ]
-    size = {"width": 300, "height": max(220, 13 * len(classes))}
-    layers = layers if len(classes) <= 8 else layers[:1]
-    spec = {"data": {"values": values}, "encoding": encoding, "layer": layers}
-    return chart("Confusion", spec | size)
+    title = "People by true and predicted class"
+    if len(classes) > MAX_GRID:
+        largest = sorted(people, key=lambda cell: -people[cell])[: MAX_GRID**2]
+        rows = [{"Cell": "{}, predicted as {}".format(*c), "People": people[c]} for c in largest]
+        return bar_chart(title, rows, "Cell", "People")
+    counts = [[people.get((true, said)) for said in classes] for true in classes]
+    most = max(people.values())
+    return {"kind": "grid", "title": title, "classes": classes, "counts": counts, "most": most}
 
 
 def measure(field: str, title: str, **scale: Any) -> dict[str, Any]:
     """A channel for numbers. Unless `scale` is given, it need not start at zero."""
     scale = scale or {"zero": False}
     return {"field": field, "type": "quantitative", "title": title, "scale": scale}
-
-
-def _names(field: str) -> dict[str, Any]:
-    return {"field": field, "type": "nominal", "title": None, "sort": None}

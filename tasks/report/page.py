@@ -11,15 +11,15 @@ from markupsafe import Markup, escape
 
 from wayfolk.sensitive import SUBJECTS
 from wayfolk.tasks.report.blocks import Block, Section, section, table
+from wayfolk.tasks.report.charts import COLOURS
 
-_COLOURS = "#1f6f8b #e08e2b #7b8794 #5b9e5b #b5485d #7d5ba6 #8c6d46 #45b5c4 #d67ab1 #b3b32e"
 _STYLE = {
     "font": "Liberation Sans, Arial, sans-serif",
-    "view": {"continuousWidth": 340, "continuousHeight": 230, "stroke": None},
+    "view": {"continuousWidth": 310, "continuousHeight": 210, "stroke": None},
     "mark": {"color": "#1f6f8b"},
     "axis": {"gridColor": "#e8ecef", "labelFontSize": 11, "labelLimit": 200, "tickCount": 6},
-    "legend": {"orient": "bottom", "columns": 2, "labelFontSize": 11, "labelLimit": 220},
-    "range": {"category": _COLOURS.split()},
+    "legend": {"orient": "bottom", "columns": 1, "labelFontSize": 11, "labelLimit": 0},
+    "range": {"category": COLOURS},
 }
 
 
@@ -30,7 +30,11 @@ def render_page(content: dict[str, Any]) -> str:
     )
     templates.filters["keys_as_code"] = _show_keys_as_code
     templates.filters["interval_below"] = _show_interval_below
-    return templates.get_template("report.html").render(content, picture=draw_chart)
+    figures: dict[str, list[Block]] = {}
+    for figure in content["figures"]:
+        figures.setdefault(figure.get("whose", ""), []).append(figure)
+    page = templates.get_template("report.html")
+    return page.render(content, figures=figures, picture=_draw_without_names)
 
 
 def _show_keys_as_code(text: str) -> Markup:
@@ -44,6 +48,12 @@ def _show_interval_below(text: str) -> Markup:
 def draw_chart(block: Block) -> str:
     """A chart as the address of an SVG picture, in which text can only ever be text."""
     return _draw(json.dumps({"config": _STYLE} | block["spec"]))
+
+
+def _draw_without_names(block: Block) -> str:
+    """The page sets the legend as text."""
+    style = _STYLE | {"legend": {"disable": True}} if block["legend"] else _STYLE
+    return _draw(json.dumps({"config": style} | block["spec"]))
 
 
 @lru_cache(maxsize=32)  # the UI shows a report's first charts again

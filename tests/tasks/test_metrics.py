@@ -41,6 +41,6 @@ def test_the_verdict_says_when_the_model_loses():
     good, noise = {"AUC": metrics.auc(TRUTH, SCORES)}, {"AUC": metrics.auc(TRUTH, WEIGHTS)}
     for ours, theirs, words in [(good, noise, "beats"), (noise, good, "loses to")]:
         comparison = metrics.compare({"ours": ours, "plain": theirs}, 2000)
-        assert f"It {words} the best baseline, plain" in metrics.verdict(
+        assert f"It {words} the best simple alternative, plain" in metrics.verdict(
             comparison, "AUC", ["plain"]
         )

@@ -80,7 +80,7 @@ def join_outcomes(
     return Outcomes(rows=scores.join(latest, on="person_id", maintain_order="left"))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def judge_campaign(outcomes: Outcomes, as_of: date) -> Result:
     """How well the scores ranked everyone, and how the contacted did against the control group."""
     notes, rows = compute(judge_scores, outcomes, as_of).notes, outcomes.rows
@@ -103,6 +103,8 @@ def judge_campaign(outcomes: Outcomes, as_of: date) -> Result:
         {"Group": n, "People": len(one), "Share positive": one.mean()} for n, one in groups.items()
     ]
     text = "The control group was drawn at random, so a gap beyond chance is the campaign's effect."
-    section = blocks.section("The campaign and its control group", text, blocks.table(shares))
+    section = blocks.section(
+        "The campaign and its control group", text, blocks.table(shares), whose=blocks.FOLLOWED_UP
+    )
     more = Notes(headline, sections=[section], metrics={"campaign_effect": effect})
     return Result(notes=notes + more)

@@ -97,7 +97,7 @@ class Planned(Result):
     key_cells: pl.DataFrame
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def plan_training(
     timing: Timing,
     coverage: list[Coverage],
@@ -209,14 +209,14 @@ def _describe_plan(plan: Plan) -> Notes:
     periods, lookback = plan.periods, plan.history.lookback_days
     trained = periods.trained
     several = f"{len(trained)} cut-offs from {trained[0]} to {trained[-1]}"
-    headline = (
+    subject = (
         f"{plan.question.describe()} It learnt from "
         f"{several if trained[1:] else f'the cut-off {trained[0]}'}, looking back over "
         f"{f'{lookback} days' if lookback else 'all the history'}"
         + (f", and was tested on {periods.test}." if periods.test else ".")
     )
     metrics = {"outcome": plan.question.kind, "cutoffs": periods.labelled}
-    return Notes(headline, metrics=metrics)
+    return Notes(subject=subject, metrics=metrics)
 
 
 def _choose_columns(

@@ -28,7 +28,7 @@ from wayfolk.tasks.results import Notes
 ENOUGH_HISTORY = 0.8  # of the days that training had
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def plan_scoring(
     coverage: list[Coverage], tables: Tables, job: OutboundJob, as_of: date | None, trained: Plan
 ) -> Planned:
@@ -50,8 +50,10 @@ def plan_scoring(
     if plan.periods.scored:
         alerts += _warn_of_short_history(coverage, tables, trained, plan.periods.scored)
     alerts += _warn_of_lone_snapshots(coverage, tables, trained) + warn_of_lists(tables, job)
-    headline = question.describe() if question and plan.is_over_time else ""
-    return Planned(plan=plan, notes=Notes(headline, alerts=alerts), **read_lists(tables, job))
+    subject = question.describe() if question and plan.is_over_time else ""
+    return Planned(
+        plan=plan, notes=Notes(subject=subject, alerts=alerts), **read_lists(tables, job)
+    )
 
 
 @cached_task(version=1)

@@ -12,6 +12,7 @@ from wayfolk.jobs.cotraining import CotrainingJob
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps.evaluation import evaluate_model
 from wayfolk.tasks.apps.explaining import explain_cotraining, explain_model, plan_more_labels
+from wayfolk.tasks.apps.scoring import summarise_scores
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import Run
 
@@ -22,8 +23,9 @@ def train(run: Run[CotrainingJob], tables: Tables) -> Results:
     split, held_out, model = learn_attributes(run, tables, described)
     accuracy = [evaluate_model(split, held_out), explain_cotraining(split, held_out, model)]
     plan = plan_more_labels(split, run.job.people_to_label)
-    parts = [split, *accuracy, plan, explain_model(split, model), sessions, apps]
-    return Results(parts, score_everyone(people, model, plan), model)
+    scores = score_everyone(people, model, plan)
+    report = [*accuracy, summarise_scores(scores, model), plan, explain_model(split, model)]
+    return Results([split, *report, sessions, apps], scores, model)
 
 
 COTRAINING = replace(DEMOGRAPHICS, job=CotrainingJob, train=train)

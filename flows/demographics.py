@@ -31,7 +31,9 @@ def train(run: Run[DemographicsJob], tables: Tables) -> Results:
     people, apps, sessions = described = build_features(run, tables)
     split, held_out, model = learn_attributes(run, tables, described)
     report = [evaluation.evaluate_model(split, held_out), explain_model(split, model)]
-    return Results([split, *report, sessions, apps], score_everyone(people, model), model)
+    scores = score_everyone(people, model)
+    parts = [split, *report, scoring.summarise_scores(scores, model), sessions, apps]
+    return Results(parts, scores, model)
 
 
 def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:

@@ -25,7 +25,8 @@ def train(run: Run[FamiliesJob], tables: Tables) -> Results:
     model = fit_model(ties, labelled, settings, tested)
     report = accuracy.evaluate(tested, labelled, model, job.seed)
     found = scoring.find_families(ties, model, scoring.recall_families(job.name))
-    return Results([report, ties, labelled], found, scoring.complete_model(model, found))
+    parts = [scoring.summarise_scores(found, model), report, ties, labelled]
+    return Results(parts, found, scoring.complete_model(model, found))
 
 
 def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Results:

@@ -1,5 +1,7 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
+from typing import Any
+
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.migrations.models import match_training_rows
@@ -8,7 +10,7 @@ from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import evaluate_stack, explain_stack
 from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signalling
 from wayfolk.tasks.node import each
-from wayfolk.tasks.outbound import outcomes, planning, replanning, scoring, training
+from wayfolk.tasks.outbound import campaign, outcomes, planning, replanning, scoring, training
 from wayfolk.tasks.outbound.coverage import Coverage, list_about_people, measure_coverage
 from wayfolk.tasks.outbound.features import day_for_ages, describe_people
 from wayfolk.tasks.outbound.history import profile_logs
@@ -16,6 +18,7 @@ from wayfolk.tasks.outbound.labels import Question, find_question
 from wayfolk.tasks.outbound.other_jobs import with_other_jobs
 from wayfolk.tasks.outbound.timing import plan_timing
 from wayfolk.tasks.outbound.training import OutboundModel
+from wayfolk.tasks.outbound.wording import Wording, find_spellings
 from wayfolk.tasks.results import Result, Results
 from wayfolk.tasks.runs import Run
 from wayfolk.tasks.selection import select_features
@@ -38,8 +41,10 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
     model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
     scores = _score(run, tables, planned, features, model)
-    report = [accuracy.result(), explain_stack(selection, model, planned.plan.descriptions)]
-    parts = [planned, split, selection, *tuned, *report, *places]
+    words = Wording(planned.plan, find_spellings(tables)).descriptions
+    report = [accuracy.result(), explain_stack(selection, model, words)]
+    advice = _advise(run, scores, model, report[0].notes.metrics)
+    parts = [planned, advice, split, selection, *tuned, *report, *places]
     return Results(parts, scores, model, planned.plan.periods.as_of)
 
 
@@ -54,7 +59,8 @@ def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Resu
     features, places = build_features(run, tables, planned)
     model = match_training_rows(run, tables, features, model)
     scores = _score(run, tables, planned, features, model)
-    parts = [planned, scoring.summarise_scores(scores), model, *places]
+    assert run.version
+    parts = [planned, _advise(run, scores, model, run.version.record["metrics"]), model, *places]
     return Results(parts, scores, as_of=planned.plan.periods.as_of)
 
 
@@ -119,8 +125,16 @@ def _score(
     model: OutboundModel,
 ) -> scoring.Campaign:
     scored, job = each(scoring.score_people, features, model), run.job
-    kept = tables.only("people"), run.list_revealed_columns(tables)
+    kept = tables.only("people"), run.list_revealed_columns(tables), find_spellings(tables)
     return scoring.list_campaign(scored, features, model, job.output, job.threshold, *kept)
+
+
+def _advise(
+    run: Run[OutboundJob], scores: scoring.Campaign, model: OutboundModel, tested: dict[str, Any]
+) -> Result:
+    outcome = campaign.describe_outcome(run, model.plan)
+    objection = campaign.find_objection(tested["comparison"], model.leaks)
+    return campaign.advise_campaign(scores, outcome, objection, run.job.output)
 
 
 OUTBOUND = FlowDefinition(

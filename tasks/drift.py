@@ -32,7 +32,7 @@ def profile_inputs(scores: Scores | None) -> dict[str, Profile]:
     return profiles
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def measure_drift(scores: Scores | None, version: Version) -> Result:
     """Set each main input against training, by the population stability index."""
     profiles = version.profiles
@@ -56,10 +56,13 @@ def measure_drift(scores: Scores | None, version: Version) -> Result:
     )
     more = f" and {len(drifted) - 5} more" if drifted[5:] else ""
     alert = (
-        f"The data has drifted from training in: {', '.join(drifted[:5])}{more}. "
-        "Check the export; if it is right, train again."
+        "The data has drifted: these people differ from those whom the model learnt from, in "
+        f"{', '.join(drifted[:5])}{more}. It may do worse on them than in its test. Check the "
+        "export; if it is right, train again."
     )
-    section = blocks.section("Drift against training", text, blocks.table(rows))
+    section = blocks.section(
+        "Drift against training", text, blocks.table(rows), whose=blocks.SCORED
+    )
     notes = Notes(alerts=[alert] if drifted else [], sections=[section], metrics={"drift": drift})
     return Result(notes=notes)
 

@@ -40,7 +40,12 @@ class Notes:
     @classmethod
     def of_leaks(cls, leaks: list[str]) -> "Notes":
         """What every run that scores with such a model opens with."""
-        return cls(alerts=[f"The model has a likely leak: '{name}'." for name in leaks])
+        alerts = [
+            f"The model has a likely leak: '{name}' nearly gave the answer away in training. If it "
+            "is known only after the outcome, the model is worse than its test says."
+            for name in leaks
+        ]
+        return cls(alerts=alerts)
 
     def __add__(self, other: "Notes") -> "Notes":
         return Notes(**{key: _join(ours, vars(other)[key]) for key, ours in vars(self).items()})
@@ -61,7 +66,7 @@ class Result(Artifact):
 class Verdict(Result):
     """What training's test found. Every run that scores with the model repeats it.
 
-    So its headline, figures, alerts and doubts must be as true there as in training.
+    So its headline, figures, alerts, advice and doubts must be as true there as in training.
     """
 
 
@@ -100,7 +105,9 @@ class Results:
     def verdict(self) -> Notes:
         """What a model version keeps of training's report."""
         said = sum((part.notes for part in self.parts if isinstance(part, Verdict)), Notes())
-        return Notes(said.headline, said.figures, said.alerts, doubts=said.doubts)
+        return Notes(
+            said.headline, said.figures, said.alerts, advice=said.advice, doubts=said.doubts
+        )
 
     def list_output_files(self) -> list[Path]:
         return [file for part in self._all() for file in sorted(part.folder.glob("out/*"))]

@@ -31,7 +31,7 @@ class Selection(Result):
     leaks: list[str]
 
 
-@cached_task(version=1, libraries=["lightgbm"])
+@cached_task(version=2, libraries=["lightgbm"])
 def select_features(
     split: Split,
     count: int | None = None,
@@ -100,9 +100,9 @@ def find_leaks(aucs: dict[str, float]) -> dict[str, float]:
 
 def describe_leaks(leaks: dict[str, float]) -> Notes:
     alerts = [
-        f"Likely leak: '{name}' alone nearly gives the label (AUC {auc:.3f}). If it is known only "
-        "after the outcome, list it under `ignore`. Until then the figures here are too good, and "
-        "the model goes into use only with --promote."
-        for name, auc in leaks.items()
+        f"Likely leak: '{name}' alone nearly gives the answer away. If it is known only after the "
+        "outcome, list it under `ignore`. Until then the figures here are too good, and the model "
+        "goes into use only with --promote."
+        for name in leaks
     ]
     return Notes(alerts=alerts, metrics={"leaks": list(leaks)})

@@ -17,15 +17,23 @@ from wayfolk.storage.tables import Table
 from wayfolk.tasks import metrics
 from wayfolk.tasks.apps.features import People
 from wayfolk.tasks.apps.model import PROBABILITIES, ROW_KEYS, AppsModel
-from wayfolk.tasks.apps.targets import POOLED, Target, encode_targets, name_bands
+from wayfolk.tasks.apps.targets import (
+    POOLED,
+    Target,
+    describe_classes,
+    encode_targets,
+    name_bands,
+    name_codes,
+)
 from wayfolk.tasks.apps.training import HeldOut, Split, read_held_out
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import MIN_CLASS
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
-from wayfolk.tasks.results import Notes, Result
+from wayfolk.tasks.results import Notes, Result, Verdict
 
 LOG_LOSS, ACCURACY, AUC = "Log loss", "Accuracy", "AUC"
+_TABLES = "AUC, recall and F1 are means over the classes. Brackets hold 95% intervals."
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,10 @@ class Measured:
     def find_standing(self, *baselines: str) -> tuple[str, metrics.Standing]:
         known = [name for name in baselines if name in self.comparison]
         return metrics.find_standing(self.comparison, LOG_LOSS, known, higher_is_better=False)
+
+    def beats_guessing(self, metric: str) -> bool:
+        standing = metrics.find_standing(self.comparison, metric, [PRIOR], metric != LOG_LOSS)
+        return standing[1] is metrics.Standing.BEATS
 
     def tabulate(self, names: list[str], title: str) -> blocks.Block | None:
         more = {
@@ -78,8 +90,8 @@ def measure(
     return Measured(len(codes), metrics.compare(measures, len(codes), groups, seed), averages)
 
 
-@cached_task(version=1)
-def evaluate_model(split: Split, held_out: list[HeldOut]) -> Result:
+@cached_task(version=2)
+def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
     """Set the model beside its parts and its baselines, on people whom none of them saw."""
     rows, parts = read_held_out(held_out)
     labels, groups = split.labels().with_joint()[rows], split.rows["_group"].to_numpy()[rows]
@@ -95,7 +107,15 @@ def evaluate_model(split: Split, held_out: list[HeldOut]) -> Result:
         f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
         f"label, in {len(split.folds())} folds."
     )
-    return Result(notes=_summarise(measured, settings.targets, how) + Notes(sections=sections))
+    notes = _summarise(measured, settings.targets, blocks.TESTED, how)
+    doubts = [
+        said for one in split.targets for said in describe_classes(split.codes[one.name], one)
+    ]
+    doubts.append(
+        "The test was on people with labels. If those without differ from them, it will be wrong "
+        "more often."
+    )
+    return Verdict(notes=notes + Notes(doubts=doubts, sections=sections))
 
 
 @cached_task(version=1)
@@ -118,7 +138,7 @@ def join_outcomes(
     return Outcomes(rows=pl.concat(judged))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def judge_scores(outcomes: Outcomes, as_of: date) -> Result:
     """Set a past run's probabilities against the labels, and against the classes' shares."""
     # A few equal rows may be copies, so they count as one.
@@ -133,9 +153,14 @@ def judge_scores(outcomes: Outcomes, as_of: date) -> Result:
             PRIOR: np.tile(np.bincount(codes, minlength=size) / len(codes), (len(codes), 1)),
         }
         measured[target] = measure(codes, models, rows.select(group).to_series().to_numpy())
-    how = f"The scores of {as_of} are set against today's labels, of people new to the model."
+    how = f"Only labels that are new to the model count. {_TABLES}"
+    subject = (
+        f"The {blocks.list_names(list(measured))} predicted as of {as_of} is set against the "
+        f"labels that {outcomes.rows['person_id'].n_unique():,} people have now."
+    )
     tables = [m.tabulate(list(m.comparison), name) for name, m in measured.items() if m.comparison]
-    return Result(notes=_summarise(measured, list(measured), how, *tables))
+    notes = _summarise(measured, list(measured), blocks.FOLLOWED_UP, how, *tables)
+    return Result(notes=notes + Notes(subject=subject))
 
 
 @cached_task(version=1)
@@ -159,18 +184,21 @@ def compare_losses(
 
 
 def _summarise(
-    measured: dict[str, Measured], targets: list[str], how: str, *tables: blocks.Block | None
+    measured: dict[str, Measured],
+    targets: list[str],
+    whose: str,
+    how: str,
+    *tables: blocks.Block | None,
 ) -> Notes:
     """The top of a report: each target's accuracy, and its log loss against the baselines."""
     told = {name: measured[name] for name in targets if measured[name].comparison}
-    standings: dict[metrics.Standing, list[str]] = {}
-    rows, figures, alerts, sentences = [], [], [], []
+    untold = [name for name in targets if name not in told]
+    rows, figures = [], []
     for name, result in told.items():
-        best, standing = result.find_standing(PRIOR, LOGISTIC)
-        standings.setdefault(standing, []).append(name)
         right, guessed = result.value(ACCURACY), result.value(ACCURACY, PRIOR)
-        note = f"always guessing the commonest: {guessed:.0%}"
+        note = f"of {result.people:,} people; always guessing the commonest: {guessed:.0%}"
         figures.append(blocks.figure(f"Right about {name}", f"{right:.0%}", note))
+        best = result.find_standing(PRIOR, LOGISTIC)[0]
         rows.append(
             {
                 "Target": name,
@@ -181,32 +209,69 @@ def _summarise(
                 "Prior's accuracy": guessed,
             }
         )
-        if result.find_standing(PRIOR)[1] is not metrics.Standing.BEATS:
-            alerts.append(
-                f"For {name}, the model is not clearly better than guessing by the classes' sizes."
-            )
+    text = (
+        f"{how} Log loss measures the probabilities, and decides which model beats which: lower is "
+        "better. The prior is what guessing by the classes' sizes gives."
+    )
+    section = blocks.section(
+        "How good the model is", text, blocks.table(rows), *tables, whose=whose
+    )
+    return _advise(told, untold) + Notes(
+        _write_headline(told, untold),
+        blocks.figures(whose, *figures),
+        sections=[section] if told else [],
+        metrics={"targets": measured},
+    )
+
+
+def _write_headline(told: dict[str, Measured], untold: list[str]) -> str:
+    sentences = []
+    standings: dict[metrics.Standing, list[str]] = {}
+    for name, result in told.items():
+        standings.setdefault(result.find_standing(PRIOR, LOGISTIC)[1], []).append(name)
+    for standing, names in standings.items():
+        sentences.append(
+            f"On {blocks.list_names(names)}, the model {standing} the best simple alternative."
+        )
     if told:
-        shares = ", ".join(f"{name} {result.value(ACCURACY):.0%}" for name, result in told.items())
-        clauses = [
-            f"{s} the best simple baseline on {' and '.join(n)}" for s, n in standings.items()
+        shares = [
+            f"{name} {result.value(ACCURACY):.0%} of the time ({result.value(ACCURACY, PRIOR):.0%})"
+            for name, result in told.items()
         ]
         sentences.append(
-            f"On people whose labels it never saw, the model is right about {shares} of the time. "
-            f"By log loss, it {'. It '.join(clauses)}."
+            f"Where it had not seen the label, it was right about {blocks.list_names(shares)}. In "
+            "brackets is what always guessing the commonest answer gives."
         )
-    if untold := [name for name in targets if name not in told]:
+    if untold:
         sentences.append(
-            f"There are too few labels to tell how good the model is on {' and '.join(untold)}: a "
-            f"test needs {2 * MIN_CLASS} people, and {MIN_CLASS} outside the commonest class."
+            f"There are too few labels to tell how good the model is on {blocks.list_names(untold)}"
+            f": a test needs {2 * MIN_CLASS} people, and {MIN_CLASS} outside the commonest class."
         )
-    text = (
-        f"{how} Log loss measures the probabilities: lower is better, and the prior is what "
-        "guessing by the classes' sizes gives. AUC, recall and F1 are means over the classes. "
-        "Brackets hold 95% intervals."
+    return " ".join(sentences)
+
+
+def _advise(told: dict[str, Measured], untold: list[str]) -> Notes:
+    """What each target is good for: its likeliest class, only its probabilities, or nothing."""
+    useless = [name for name, result in told.items() if not result.beats_guessing(LOG_LOSS)]
+    useful = [name for name in told if name not in useless]
+    sure = [name for name in useful if told[name].beats_guessing(ACCURACY)]
+    uses = {
+        "Use the predicted {} to choose or describe groups of people. For a surer group, take "
+        "those with the highest probability of a class.": sure,
+        "For {}, use the probabilities only, to rank people. The likeliest class is not clearly "
+        "right more often than always guessing the commonest.": [
+            n for n in useful if n not in sure
+        ],
+        "Do not use the predicted {}. Train again with more labels or richer data.": useless,
+        "Label more people before you rely on the predicted {}.": untold,
+    }
+    return Notes(
+        advice=[text.format(blocks.list_names(names)) for text, names in uses.items() if names],
+        alerts=[
+            f"For {name}, the model is not clearly better than guessing by the classes' sizes."
+            for name in useless
+        ],
     )
-    sections = [blocks.section("How good the model is", text, blocks.table(rows), *tables)]
-    headline = " ".join(sentences)
-    return Notes(headline, figures[:4], alerts, sections=sections, metrics={"targets": measured})
 
 
 def _show(
@@ -214,18 +279,16 @@ def _show(
 ) -> blocks.Section:
     names, best = list(result.comparison), probabilities.argmax(axis=1)
     ablated = [name for name in names if name.startswith(ABLATION)]
-    cells, counts = np.unique(np.c_[codes, best], axis=0, return_counts=True)
-    confusion = [
-        {"True": classes[true], "Predicted": classes[predicted], "People": int(count)}
-        for (true, predicted), count in zip(cells, counts, strict=True)
-        if count >= MIN_GROUP
-    ]
+    cells = pl.DataFrame({"True": codes, "Predicted": best}).group_by(pl.all()).len("People")
+    cells = blocks.hide_small_groups(cells.sort(pl.all()), "People", "Predicted")
+    confusion = cells.with_columns(name_codes(pl.col("True", "Predicted"), classes))
     return blocks.section(
         f"Predicting {target}",
-        f"The grid counts people by true and predicted {target}, and leaves cells of under "
-        f"{MIN_GROUP} blank. Where the line follows the dashes, stated probabilities come true.",
+        f"{_TABLES} Groups of under {MIN_GROUP} people are not shown, nor those that would give "
+        "one away. Where the line follows the dashes, stated probabilities come true.",
         result.tabulate([name for name in names if name not in ablated], "Against other models"),
         result.tabulate(names[:1] + ablated, "Leaving features out") if ablated else None,
         charts.confusion_chart(confusion, classes),
         charts.calibration_chart(probabilities.max(axis=1), best == codes),
+        whose=blocks.TESTED,
     )

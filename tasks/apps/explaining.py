@@ -92,7 +92,7 @@ def rank_by_splits(
     return pl.DataFrame({"Feature": names, "Gain": gains})
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def explain_model(split: Split, model: AppsModel) -> Result:
     """The report's sections on the blend's weights and on what tells most."""
     encoder, classifier = model.estimator.encoder_, model.estimator.classifier_
@@ -109,19 +109,23 @@ def explain_model(split: Split, model: AppsModel) -> Result:
     ranks = ranks.sort("Gain", "Feature", descending=[True, False]).head(TOP_FEATURES)
     telling = blocks.section(
         "What tells most",
-        "These describe the labelled people. They played no part in the evaluation.",
+        "An app's gain is how much having it tells of the target. This played no part in the test.",
         blocks.table(list_telling_apps(features, labels, encoder.apps_), "The most telling apps"),
         charts.bar_chart(title, ranks, "Feature", "Gain"),
+        whose=blocks.LABELLED,
     )
     weights = classifier.weights_ if isinstance(classifier, Blend) else {}
     names = dict.fromkeys(name for candidates in weights.values() for name in candidates)
     rows = [{"Candidate": name} | {t: weights[t].get(name) for t in weights} for name in names]
     text = "The weight of each candidate in the stored model, chosen on validation folds."
-    blend = [blocks.section("What the model is made of", text, blocks.table(rows))] if rows else []
-    return Result(notes=Notes(sections=[*blend, telling], metrics={"blend_weights": weights}))
+    blend = blocks.section(
+        "What the model is made of", text, blocks.table(rows), whose=blocks.LABELLED
+    )
+    sections = [blend, telling] if rows else [telling]
+    return Result(notes=Notes(sections=sections, metrics={"blend_weights": weights}))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def explain_cotraining(split: Split, held_out: list[HeldOut], model: AppsModel) -> Result:
     """Each view alone against the pair, the pair against co-training, and the views' agreement."""
     encoder, classifier = model.estimator.encoder_, model.estimator.classifier_
@@ -147,14 +151,16 @@ def explain_cotraining(split: Split, held_out: list[HeldOut], model: AppsModel) 
         for target, shares in networks.agreement_.items()
         for step in range(len(shares))
     ]
-    title = "Agreement between the views, as a mean of ten rounds"
+    title = "Agreement between the views in training, on unlabelled people, as a mean of ten rounds"
     section = blocks.section(
         "Did co-training help?",
-        "Held-out log loss of the networks after co-training, on both views, and on each alone. "
+        "Log loss of the networks after co-training, on both views, and on each alone. Lower is "
+        "better. Where the model blends them with others, its own log loss above differs. "
         "No test person got a pseudo-label in their own fold, and their labels were not read. "
         + SHARED_STEPS[split.settings.method],
         blocks.table([{"Target": target} | result for target, result in results.items()]),
         charts.line_chart(title, agreement, "Round", "Agreement", "target"),
+        whose=blocks.TESTED,
     )
     findings = []
     if missing := np.isnan(encoder.transform(split.rows).views).any(axis=1).sum():
@@ -168,7 +174,7 @@ def explain_cotraining(split: Split, held_out: list[HeldOut], model: AppsModel) 
     return Result(notes=Notes(findings=findings, sections=[section], metrics=metrics))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def plan_more_labels(split: Split, count: int) -> LabelPlan:
     """The curve of accuracy against labels, and the people whose labels would help most."""
     people, labels = split.rows, split.labels(with_copies=False)
@@ -176,9 +182,12 @@ def plan_more_labels(split: Split, count: int) -> LabelPlan:
     curve = trace_learning_curve(features, labels, split.folds(), split.settings.seed)
     chosen = people[choose_people_to_label(features, split.labels().is_labelled, count)]
     text = (
-        "Held-out results of the linear model with a growing share of the labels. Where a line "
-        "still moves at its right end, more labels will pay. to_label.csv lists the "
-        f"{len(chosen):,} people to ask first, as does label_priority in the scores."
+        "These are the results of a quick linear model, and not of the stored one, with a growing "
+        "share of the labels. Where a line still moves at its right end, more labels will pay."
+    )
+    advice = (
+        f"To improve the model, find out the truth for the {len(chosen):,} people in to_label.csv, "
+        "and train again. `label_priority` says whom to ask first."
     )
     lines = [
         charts.line_chart(
@@ -186,8 +195,12 @@ def plan_more_labels(split: Split, count: int) -> LabelPlan:
         )
         for metric in ("accuracy", "log loss")
     ]
-    sections = [blocks.section("Would more labels pay?", text, *lines)]
+    sections = [blocks.section("Would more labels pay?", text, *lines, whose=blocks.TESTED)]
     return LabelPlan(
         to_label=chosen.lazy().select("person_id", label_priority=pl.int_range(1, pl.len() + 1)),
-        notes=Notes(sections=sections, metrics={"learning_curve": curve}),
+        notes=Notes(
+            advice=[advice] if len(chosen) else [],
+            sections=sections,
+            metrics={"learning_curve": curve},
+        ),
     )

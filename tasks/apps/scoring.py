@@ -38,7 +38,7 @@ def score_people(shard: People, model: AppsModel) -> Scored:
     return Scored(rows=rows.lazy().select(*ROW_KEYS, *columns, "basis").sort("person_id"))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def gather_scores(scored: list[Scored], shards: list[People], plan: LabelPlan | None) -> Scores:
     """All shards' scores, and what the report says about who was scored."""
     scores = pl.concat(shard.rows for shard in scored)
@@ -46,32 +46,53 @@ def gather_scores(scored: list[Scored], shards: list[People], plan: LabelPlan | 
         scores = scores.join(plan.to_label, "person_id", "left", maintain_order="left")
     counts = dict(scores.group_by("basis").len().sort("basis").collect().iter_rows())
     sensitive = pl.concat(shard.sensitive for shard in shards).n_unique()
-    sentences = {
-        "people have no apps. They get the prior, with basis 'no apps'.": counts.get(NO_APPS, 0),
-        f"apps may tell of {SUBJECTS}, and were left out. To use a category or an app, "
-        "name it in `allow_sensitive`.": sensitive,
-    }
+    finding = (
+        f"{sensitive:,} apps may tell of {SUBJECTS}, and were left out. To use a category or an "
+        "app, name it in `allow_sensitive`."
+    )
     activity = selectors.by_name([ACTIVITY + name for name in MAIN_INPUTS], require_all=False)
     main_inputs = pl.concat(shard.rows for shard in shards).select(
         activity.name.map(lambda name: name.removeprefix(ACTIVITY)), selectors.starts_with(PROFILE)
     )
     notes = Notes(
-        findings=[f"{count:,} {text}" for text, count in sentences.items() if count],
+        findings=[finding] if sensitive else [],
         quality={"people_by_basis": counts, "sensitive_apps": sensitive},
     )
     rows = scores.drop("_fingerprint")
     return Scores(rows=rows, everyone=scores, main_inputs=main_inputs, notes=notes)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def summarise_scores(scores: Scores, model: AppsModel) -> Result:
-    """A scoring run's headline, and how the people divide among the first targets' classes."""
-    people, shown = scores.rows.select(pl.len()).collect().item(), []
-    for target in model.targets[:2]:
-        sizes = scores.rows.group_by(Class=target.name).len("People").sort("Class").collect()
-        large = sizes.filter(pl.col("People") >= MIN_GROUP)
+    """Who was scored, and how they divide among each target's classes."""
+    counts, names = scores.notes.quality["people_by_basis"], [one.name for one in model.targets]
+    people, shown = sum(counts.values()), []
+    for target in model.targets:
+        place = pl.col("Class").cast(pl.Enum(target.classes))
+        sizes = scores.rows.group_by(Class=target.name).len("People").sort(place).collect()
+        large = blocks.hide_small_groups(sizes, "People")
         shown.append(charts.bar_chart(f"Predicted {target.name}", large, "Class", "People"))
-    text = f"People by their likeliest class. Groups of under {MIN_GROUP} are not shown."
-    sections = [blocks.section("The scores", text, *shown)]
-    notes = Notes(f"Scored {people:,} people.", sections=sections, metrics={"people": people})
+    text = (
+        "People by their likeliest class. These are no estimate of the classes' true sizes, since "
+        f"common classes are predicted too often. Groups of under {MIN_GROUP} are not shown, nor "
+        "those that would give one away."
+    )
+    figures = [blocks.figure("People scored", f"{people:,}")]
+    doubts = ["A prediction is a guess about a person, and no fact. Do not address anyone by it."]
+    if known := counts.get(HELD_OUT):
+        note = "each was predicted without their own label"
+        figures.append(blocks.figure("Labelled in training", f"{known:,}", note))
+    if unknown := counts.get(NO_APPS):
+        figures.append(blocks.figure("With no apps", f"{unknown:,}", "all get the same guess"))
+        doubts.append(
+            f"{unknown:,} people have no apps, so they get only the classes' shares in training. "
+            f"Their `basis` is '{NO_APPS}'."
+        )
+    notes = Notes(
+        subject=f"The {blocks.list_names(names)} of {people:,} people, predicted from their apps.",
+        figures=blocks.figures(blocks.SCORED, *figures),
+        doubts=doubts,
+        overview=[blocks.section("How the people divide", text, *shown, whose=blocks.SCORED)],
+        metrics={"people": people},
+    )
     return Result(notes=notes)

@@ -117,9 +117,10 @@ def define_targets(
         targets.append(target)
         kept = encode_targets(texts.lazy(), [target])[name].count()
         lost = texts.drop_nulls(name)["person_id"].n_unique() - kept
+        pool = target.classes[-1] if pooled else POOLED
         sentences = {
             "labels were not used: they fit no band, or one person's rows disagree.": lost,
-            f"classes with under {MIN_CLASS} labels were pooled as '{POOLED}'.": pooled,
+            f"classes with under {MIN_CLASS} labels were pooled as '{pool}'.": pooled,
         }
         findings += [f"{name}: {count:,} {text}" for text, count in sentences.items() if count]
     return targets, findings
@@ -165,7 +166,7 @@ def describe_classes(codes: pl.Series, target: Target) -> list[str]:
     is_unbanded = target.is_ordered and not target.bands
     notes = {
         f"{small} of {len(target.classes)} classes have under {MIN_GROUP} labels. Their "
-        "probabilities are rough, and the report shows no count for them.": small,
+        "probabilities are rough.": small,
         f"each of its {len(target.classes)} numbers is a class of its own. To predict ranges, "
         f"set `bands.{target.name}` in the job.": is_unbanded
         and len(target.classes) > MANY_NUMBERS,

@@ -83,7 +83,7 @@ class HeldOut(Result):
     rows: pl.DataFrame  # each `row` of the split, and its probabilities as `<model>=<target>`
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def split_people(shards: list[People], table: Table, apps: AppIndex, settings: Settings) -> Split:
     """Define the classes, choose the people to learn from, and find copies and leaks among them."""
     wants_joint = METHODS[settings.flow, settings.method].wants_joint
@@ -100,7 +100,6 @@ def split_people(shards: list[People], table: Table, apps: AppIndex, settings: S
     groups = splitting.group_copies(rows["person_id"], rows["_fingerprint"], is_distinctive)
     for target in targets:
         classes.refuse_too_few(_unlabel_copies(codes, groups)[target.name], table.source)
-        findings += classes.describe_classes(codes[target.name], target)
     rows, rare = drop_rare_apps(rows.with_columns(is_distinctive, _group=groups.rank("dense")))
     labels = classes.as_labels(codes, targets, wants_joint)
     if rare:

@@ -16,47 +16,52 @@ from wayfolk.tasks.families.scoring import infer_ties
 from wayfolk.tasks.families.training import BASELINES, EVERY_TIE, OURS, TestedFold, TieModel
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
-from wayfolk.tasks.results import Notes, Result
+from wayfolk.tasks.results import Notes, Result, Verdict
+
+_PAIRS = "Mark for the right pairs, out of 1"
 
 
-@cached_task(version=1)
-def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed: int) -> Result:
+@cached_task(version=2)
+def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed: int) -> Verdict:
     """Join the test folds, with intervals from resampling whole groups of people."""
     if not tested:
         headline = (
             "Not evaluated: these families come from weak rules, such as a shared surname and "
             "repeated weekend trips, and nobody knows how many are right."
         )
-        alert = (
-            f"{labelled.shortage}, so no model was learnt. to_label.csv lists the ties most worth "
-            "labelling. Run with --reveal, find them by `label_rank` in ties.parquet, fill in "
-            "`label`, and give those rows as [inputs.labels]."
+        notes = Notes(
+            headline,
+            alerts=[f"In training, no model was learnt. {labelled.shortage}."],
+            advice=[
+                "Label some ties before you rely on these families. to_label.csv lists those most "
+                "worth it. Run with --reveal, find them by `label_rank` in ties.parquet, fill in "
+                "`label`, and train with those rows as [inputs.labels]."
+            ],
+            metrics={"evaluated": False},
         )
-        return Result(notes=Notes(headline, alerts=[alert], metrics={"evaluated": False}))
+        return Verdict(notes=notes)
     ours = pl.concat(fold.ties[OURS] for fold in tested).struct.unnest()
     family, every = (ours[name].to_numpy()[:, 1] for name in ("Recall", "Accuracy"))
     if doubt := _admit_too_few(int(np.sum(family > 0)), int(np.sum(every > family))):
-        return doubt
+        return Verdict(notes=doubt)
     ties = _compare([fold.ties for fold in tested], seed)
     families = _compare([fold.families for fold in tested], seed)
     pair_f1, exact = families[OURS]["Pair F1"], families[OURS]["Exact matches"]
     people = sum(fold.people for fold in tested)
-    figures = [
-        blocks.interval_figure("Family pair F1", pair_f1),
-        blocks.interval_figure("F1 on travel companions", ties[OURS]["F1"]),
-    ]
+    figures = [blocks.interval_figure(_PAIRS, pair_f1, "{:.2f}")]
     whole = "The labels are too scattered to tell how many whole families are found."
     if np.isfinite(exact["value"]):
-        whole = f"{exact['value']:.0%} of their families were found with nobody missing or added."
+        whole = f"It found {exact['value']:.0%} of their families with nobody missing or added."
         figures.insert(0, blocks.interval_figure("Families found exactly", exact, "{:.0%}"))
-    headline = (
-        f"Among {people:,} held-out people, the model's pair F1 is {pair_f1['value']:.3f}, where 1 "
-        f"is perfect. {_judge(families, 'Pair F1')} {whole}"
+    notes = Notes(
+        f"The model was tested on {people:,} people whose families were hidden from it. {whole}",
+        blocks.figures(blocks.TESTED, *figures),
     )
     test = {"people": people, "folds": len(tested), "of_folds": FOLDS}
     measured = {"evaluated": True, "comparison": families, "tie_comparison": ties, "test": test}
     sections = _describe_test(families, ties, model, len(tested))
-    return Result(notes=Notes(headline, figures, sections=sections, metrics=measured))
+    notes += _judge_pairs(families, "Pair F1") + Notes(sections=sections, metrics=measured)
+    return Verdict(notes=notes)
 
 
 @cached_task(version=1)
@@ -87,13 +92,18 @@ def join_outcomes(past: PastScores, ties: Ties, labelled: Labelled) -> Outcomes:
     return Outcomes(rows=joined.sort(PAIR).collect())
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def judge_families(outcomes: Outcomes, as_of: date) -> Result:
     """Whether the two people of each newly labelled tie had been put in one family."""
     rows = outcomes.rows
     truth, groups = (rows["_label"] == "1").to_numpy(), rows["family_a"].rank("dense").to_numpy()
+    subject = (
+        f"The families of {as_of} are set against {len(rows):,} newly labelled ties, each a pair "
+        "of people who are known to be family or not."
+    )
+    notes = Notes(subject=subject, metrics={"ties": len(rows)})
     if doubt := _admit_too_few(len(np.unique(groups[truth])), len(np.unique(groups[~truth]))):
-        return Result(notes=doubt.notes + Notes(metrics={"ties": len(rows)}))
+        return Result(notes=notes + doubt)
     answers = rows.select(
         (pl.col("family_a") == pl.col("family_b")).alias("Past families"),
         (pl.col("probability") >= 0.5).alias("Past ties, at 0.5"),
@@ -105,24 +115,31 @@ def judge_families(outcomes: Outcomes, as_of: date) -> Result:
         for name, said in zip(answers.columns, answers.to_numpy().T, strict=True)
     }
     comparison = metrics.compare(models, len(rows), groups)
-    headline = (
-        f"On {len(rows):,} newly labelled ties, the families of {as_of} have an F1 of "
-        f"{comparison['Past families']['F1']['value']:.3f}. {_judge(comparison, 'F1')}"
+    ours = comparison["Past families"]
+    figures = blocks.figures(
+        blocks.FOLLOWED_UP,
+        blocks.interval_figure("Ties judged rightly", ours["Accuracy"], "{:.0%}"),
+        blocks.interval_figure(_PAIRS, ours["F1"], "{:.2f}"),
     )
-    text = "Each tie whose label is new to the model: were its two people one family?"
-    section = blocks.section("What is known now", text, blocks.comparison_table(comparison))
-    measured = {"comparison": comparison, "ties": len(rows)}
-    return Result(notes=Notes(headline, sections=[section], metrics=measured))
+    text = (
+        "Each tie whose label is new to the model: were its two people put in one family? F1 is "
+        "the mark above. 'Past ties' judges each tie by its probability, before any grouping."
+    )
+    table = blocks.comparison_table(comparison)
+    section = blocks.section("What is known now", text, table, whose=blocks.FOLLOWED_UP)
+    more = Notes(figures=figures, sections=[section], metrics={"comparison": comparison})
+    return Result(notes=notes + _judge_pairs(comparison, "F1") + more)
 
 
-def _admit_too_few(family: int, other: int) -> Result | None:
+def _admit_too_few(family: int, other: int) -> Notes | None:
     if min(family, other) >= MIN_CLASS:
         return None
     headline = (
         f"There are too few labels to tell how good the model is: {family:,} separate groups of "
         f"people have a family tie and {other:,} another tie, and a test needs {MIN_CLASS} of each."
     )
-    return Result(notes=Notes(headline, metrics={"evaluated": False, "comparison": {}}))
+    advice = "Label more ties before you rely on these families."
+    return Notes(headline, advice=[advice], metrics={"evaluated": False, "comparison": {}})
 
 
 def _compare(folds: list[pl.DataFrame], seed: int) -> dict[str, Any]:
@@ -144,8 +161,24 @@ def _harmonic_mean(one: metrics.Metric, two: metrics.Metric) -> metrics.Metric:
     return lambda weights: 2 / (1 / one(weights) + 1 / two(weights))
 
 
-def _judge(comparison: dict[str, Any], metric: str) -> str:
-    return metrics.verdict(comparison, metric, [name for name in BASELINES if name in comparison])
+def _list_baselines(comparison: dict[str, Any]) -> list[str]:
+    return [name for name in BASELINES if name in comparison]
+
+
+def _judge_pairs(comparison: dict[str, Any], metric: str) -> Notes:
+    """The verdict and the advice, from how well pairs of people are put in one family."""
+    mark, baselines = next(iter(comparison.values()))[metric]["value"], _list_baselines(comparison)
+    headline = (
+        f"For putting the right pairs of people together, its mark is {mark:.2f}, where 1 means "
+        f"none missed and none wrong. {metrics.verdict(comparison, metric, baselines, '{:.2f}')}"
+    )
+    advice = "Treat people who share a `family_id` as one family, such as for one offer to each."
+    if metrics.find_standing(comparison, metric, [EVERY_TIE])[1] is not metrics.Standing.BEATS:
+        advice = (
+            "Do not rely on these families: they are not clearly better than taking everyone who "
+            "is tied for family. Train again with more labels or more columns."
+        )
+    return Notes(headline, advice=[advice])
 
 
 def _describe_test(
@@ -153,24 +186,44 @@ def _describe_test(
 ) -> list[blocks.Section]:
     names = {"threshold": "Threshold", "pair_f1": "Pair F1", "grouping": "Grouping"}
     sweep = pl.DataFrame(model.notes.metrics["validation"]["sweep"]).rename(names)
-    about, title = model.about, "Pair F1 against threshold, on validation families"
+    about = model.about
     of_families = (
-        "Pair F1 judges every pair of labelled people: are they put in one family or not? B-cubed "
-        "judges each person's family, and an exact match is a family of two or more with nobody "
-        "missing or added; both need labels of whole families. The model cuts ties under "
-        f"{about.threshold} and groups by {about.grouping}, as chosen on validation families."
+        "Pair F1, the mark above, judges every pair of labelled people: are they put in one family "
+        "or not? B-cubed judges each person's family, and an exact match is a family of two or "
+        "more with nobody missing or added; both need labels of whole families. The stored model "
+        f"cuts ties under a threshold of {about.threshold} and groups by {about.grouping}."
     )
     of_ties = (
-        "A tie is two people who travelled together; it counts as family at a probability of 0.5. "
+        "A tie is two people who travelled together. This is the step before grouping, so its F1 "
+        "is not the mark above: here a tie counts as family if that is likelier than not. "
         f"The test took {folds} of {FOLDS} folds of whole families, and made every choice without "
-        f"them. The stored model is: {about.name}. {_judge(ties, 'F1')}"
+        f"them. The stored model is: {about.name}. "
+        + metrics.verdict(ties, "F1", _list_baselines(ties))
     )
-    shown = (
-        blocks.comparison_table(families),
-        charts.interval_chart("Pair F1 on held-out families", families, "Pair F1"),
-        charts.line_chart(title, sweep, "Threshold", "Pair F1", "Grouping"),
+    of_sweep = (
+        "Unless the job sets them, the threshold and the grouping are chosen by this curve. It is "
+        "from validation families, so its pair F1 is not the test's."
     )
     return [
-        blocks.section("How well families are found", of_families, *shown),
-        blocks.section("How well ties are classified", of_ties, blocks.comparison_table(ties)),
+        blocks.section(
+            "How well families are found",
+            of_families,
+            blocks.comparison_table(families),
+            charts.interval_chart("How well pairs are put together", families, "Pair F1"),
+            whose=blocks.TESTED,
+        ),
+        blocks.section(
+            "How well ties are classified",
+            of_ties,
+            blocks.comparison_table(ties),
+            whose=blocks.TESTED,
+        ),
+        blocks.section(
+            "Choosing the threshold",
+            of_sweep,
+            charts.line_chart(
+                "Pair F1 against threshold", sweep, "Threshold", "Pair F1", "Grouping"
+            ),
+            whose=blocks.LABELLED,
+        ),
     ]

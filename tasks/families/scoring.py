@@ -26,6 +26,7 @@ TIES_TO_LABEL = 500
 GENERATION_YEARS = 16
 ID_DIGITS = 16
 LARGEST_SHOWN_SIZE = 7
+SURE = 0.5  # the confidence under which a person's family is more likely wrong than right
 _IDS = "person_id", "family_id"
 
 
@@ -38,7 +39,7 @@ class FamiliesModel(TieModel):
     families: Annotated[pl.LazyFrame, Named("people/families")]  # so that ids outlive the runs
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def find_families(
     ties: Ties, model: TieModel, earlier: list[PastScores | FamiliesModel]
 ) -> Families:
@@ -81,13 +82,31 @@ def complete_model(model: TieModel, found: Families) -> FamiliesModel:
     return FamiliesModel(**model.fields(), families=found.rows.select(_IDS))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def summarise_scores(found: Families, model: TieModel) -> Result:
-    """The top of a scoring run's report."""
-    families, people = found.notes.metrics["families"], found.rows.select(pl.len()).collect().item()
-    caveat = "" if model.about.is_learnt else " Not evaluated: they come from weak rules."
-    headline = f"{families:,} families were found among {people:,} people.{caveat}"
-    return Result(notes=Notes(headline, metrics={"evaluated": model.about.is_learnt}))
+    """What was found, and whose family is in doubt."""
+    rows, counts = found.rows.collect(), found.notes.metrics
+    families, members = counts["families"], counts["people_in_families"]
+    figures = [
+        blocks.figure("People", f"{len(rows):,}"),
+        blocks.figure("Families of two or more", f"{families:,}", f"with {members:,} people"),
+    ]
+    doubts = [
+        "Relatives are found only where the data ties them, such as by a shared booking.",
+        "A family's type, such as a couple, is told by ages and sexes, and was never tested.",
+    ]
+    if unsure := int((rows["confidence"] < SURE).sum()):
+        doubts.insert(
+            0, f"The family of {unsure:,} people is in doubt: their `confidence` is under {SURE}."
+        )
+    found_among = f"{families:,} families were found among {len(rows):,} people"
+    notes = Notes(
+        subject=f"Who belongs to whose family: {found_among}.",
+        figures=blocks.figures(blocks.SCORED, *figures),
+        doubts=doubts,
+        metrics={"evaluated": model.about.is_learnt},
+    )
+    return Result(notes=notes)
 
 
 def infer_ties(
@@ -225,15 +244,14 @@ def describe_families(families: pl.DataFrame) -> Notes:
     bars = []
     for word, by in (("size", "Members"), ("type", "Type")):
         counts = together.group_by(by).agg(Families=pl.len(), people=size.sum())
-        counts = counts.filter(pl.col("people") >= MIN_GROUP).sort(by)
+        counts = blocks.hide_small_groups(counts.sort(by), "people")
         bars.append(charts.bar_chart(f"Families by {word}", counts, by, "Families"))
     text = (
-        f"{members:,} of {people:,} people are in a family of two or more. Types are told by ages "
-        f"and sexes, and are not tested. A size or type with under {MIN_GROUP} people is not shown."
+        f"{members:,} of {people:,} people are in a family of two or more. A size or type with "
+        f"under {MIN_GROUP} people is not shown, nor one that would give it away."
     )
     return Notes(
-        figures=[blocks.figure("Families", f"{len(together):,}", f"with {members:,} people")],
-        sections=[blocks.section("Sizes and types", text, *bars)],
+        overview=[blocks.section("Sizes and types", text, *bars, whose=blocks.SCORED)],
         metrics={"families": len(together), "people_in_families": members},
     )
 

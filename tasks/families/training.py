@@ -83,7 +83,7 @@ def predict_held_out(fold: int, ties: Ties, labelled: Labelled, settings: Settin
     )
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def fit_model(
     ties: Ties, labelled: Labelled, settings: Settings, tested: list[TestedFold]
 ) -> TieModel:

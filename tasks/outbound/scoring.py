@@ -11,13 +11,13 @@ from wayfolk.jobs.outbound import OutboundOutput
 from wayfolk.models.stacking import Stack
 from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.masking import column_key
-from wayfolk.storage.tables import Tables
+from wayfolk.storage.tables import Spellings, Tables
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.outbound.planning import Plan
 from wayfolk.tasks.outbound.training import OutboundModel
+from wayfolk.tasks.outbound.wording import Wording
 from wayfolk.tasks.people import UNDER_AGE, take_latest
-from wayfolk.tasks.report import blocks
-from wayfolk.tasks.results import Notes, Result, Scores
+from wayfolk.tasks.results import Notes, Scores
 from wayfolk.tasks.splitting import Features
 
 NOT_A_CANDIDATE = "not a candidate"
@@ -30,6 +30,8 @@ class Scored(Artifact):
 
 class Campaign(Scores):
     counts: dict[str, int]
+    threshold: float
+    recalled: int  # people whose outcome the model learnt, and whose score is out-of-fold
 
 
 @cached_task(version=1)
@@ -46,17 +48,14 @@ def score_people(shard: Features, model: OutboundModel) -> Scored:
     )
     rows = shard.rows.filter("_is_scored").with_columns(_note=note).collect()
     modelled = rows.filter(pl.col("_note").is_null())
-    # With dated outcomes, today's row is about another horizon, unless they run ahead of the logs.
-    plan = model.plan
-    is_learnt = plan.is_over_time and plan.periods.scored in plan.periods.labelled
-    scores = modelled.with_columns(_score=model.predict(modelled, is_learnt or not plan.question))
+    scores = modelled.with_columns(_score=model.predict(modelled, model.recalls))
     others = rows.drop_nulls("_note").with_columns(_score=pl.when(_note=NOT_A_CANDIDATE).then(0.0))
     kept = ["person_id", "_fingerprint", "_has_age"]
     both = pl.concat([scores, others]).lazy()
     return Scored(rows=both.select(*kept, score=pl.col("_score").round(9), note="_note"))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def list_campaign(
     scored: list[Scored],
     shards: list[Features],
@@ -65,6 +64,7 @@ def list_campaign(
     threshold: float | None,
     people: Tables,
     revealed: list[str],
+    spellings: Spellings | None,
 ) -> Campaign:
     """The scores, highest first, with ranks, reasons, kept columns and the control group.
 
@@ -99,6 +99,7 @@ def list_campaign(
         rows.join(explained.lazy(), on="person_id", how="semi").collect(),
         model.estimator,
         plan,
+        Wording(plan, spellings),
     )
     scores = scores.join(reasons, on="person_id", how="left", maintain_order="left")
     scores = scores.select(pl.exclude("note"), "note")
@@ -108,7 +109,13 @@ def list_campaign(
     scores = _carry_columns(scores, people, output.keep, revealed)
     counts["written"] = len(scores)
     has_ages = "age" in plan.columns or everyone["_has_age"].any()
-    findings = _list_findings(counts, int((~everyone["_has_age"]).sum()), has_ages)
+    findings = _list_findings(
+        counts, everyone.filter(~pl.col("_has_age"))["score"].count(), has_ages
+    )
+    trained = model.trained if model.recalls else model.trained.clear()
+    recalled = everyone.filter(is_modelled).join(
+        trained.collect(), ["person_id", "_fingerprint"], "semi"
+    )
     unscored = everyone.filter(pl.col("score").is_null(), pl.col("note") != UNDER_AGE)
     findings += [
         f"{count:,} people have no score, with the note: {note}."
@@ -119,25 +126,15 @@ def list_campaign(
         everyone=judged,
         main_inputs=model.select_main_inputs(rows),
         counts=counts,
+        threshold=threshold,
+        recalled=len(recalled),
         notes=Notes(findings=findings, metrics={"scores": counts}),
     )
 
 
-@cached_task(version=1)
-def summarise_scores(campaign: Campaign) -> Result:
-    """The top of a scoring run's report."""
-    counts = campaign.counts
-    people, predicted = counts["scored"], counts["predicted"]
-    figures = [
-        blocks.figure("People scored", f"{people:,}"),
-        blocks.figure("Predicted positive", f"{predicted / max(people, 1):.1%}"),
-        blocks.figure("Rows written", f"{counts['written']:,}"),
-    ]
-    headline = f"{people:,} people were scored, and {predicted:,} of them are predicted positive."
-    return Result(notes=Notes(headline, figures))
-
-
-def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFrame:
+def give_reasons(
+    rows: pl.DataFrame, estimator: Stack, plan: Plan, wording: Wording
+) -> pl.DataFrame:
     """For each row, the features that raised its score most, with their values.
 
     Measures of the same records, such as the number and the days of visits to visa sites, make one
@@ -146,14 +143,16 @@ def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFra
     effects, names = estimator.explain(rows), estimator.columns_
     groups = plan.groups
     _, kinds = np.unique([groups.get(name, name) for name in names], return_inverse=True)
-    reasons, descriptions = {}, plan.descriptions
+    reasons, descriptions = {}, wording.descriptions
     for number in range(1, REASONS + 1):
         strongest = np.where(effects.max(axis=1) > 1e-6, effects.argmax(axis=1), -1)
         effects[kinds[strongest, None] == kinds] = 0
         texts = [pl.DataFrame(schema={"row": pl.Int64, "text": pl.String})]
         for column in np.unique(strongest[strongest >= 0]):
             name, found = names[column], np.flatnonzero(strongest == column)
-            values = "withheld" if name in plan.withheld else _spell(rows[name].gather(found))
+            values = (
+                "withheld" if name in plan.withheld else wording.spell(rows[name].gather(found))
+            )
             text = f"{descriptions.get(name, name)}: " + values
             texts.append(pl.DataFrame({"row": found, "text": text}))
         every_row = pl.DataFrame({"row": np.arange(len(rows))})
@@ -161,14 +160,6 @@ def give_reasons(rows: pl.DataFrame, estimator: Stack, plan: Plan) -> pl.DataFra
             pl.concat(texts), on="row", how="left", maintain_order="left"
         )["text"]
     return rows.select("person_id").with_columns(**reasons)
-
-
-def _spell(values: pl.Series) -> pl.Series:
-    if values.dtype.is_numeric():
-        numbers = values.cast(pl.Float64)
-        rounded = numbers.round(2).zip_with(numbers.abs() >= 1, numbers.round_sig_figs(3))
-        values = rounded.cast(pl.String).str.strip_suffix(".0")
-    return values.fill_null("not given")
 
 
 def in_control(share: float) -> pl.Expr:
@@ -205,11 +196,12 @@ def _carry_columns(
 def _list_findings(counts: dict[str, int], unknown: int, has_ages: bool) -> list[str]:
     findings = []
     if minors := counts["under_age"]:
-        findings.append(f"People {UNDER_AGE} get no score and are not trained on: {minors:,} here.")
+        findings.append(f"People {UNDER_AGE} get no score: {minors:,} here.")
     if unknown and has_ages:
         findings.append(f"The age of {unknown:,} people is unknown. They were scored.")
     elif unknown:
         findings.append(
-            f"No input has `age` or `birth_date`, so the age of all {unknown:,} people is unknown."
+            f"No input has `age` or `birth_date`, so the age of all {unknown:,} people who were "
+            "scored is unknown."
         )
     return findings

@@ -41,8 +41,18 @@ class OutboundModel(StackModel):
     candidates_only: bool
     needs: list[str] = []  # as `Version.needs`
 
+    @property
+    def recalls(self) -> bool:
+        """Whether a row that equals one of training's asks the same question.
 
-@cached_task(version=1)
+        With dated outcomes it is about another horizon, unless they run ahead of the logs.
+        """
+        plan = self.plan
+        is_learnt = plan.is_over_time and plan.periods.scored in plan.periods.labelled
+        return is_learnt or not plan.question
+
+
+@cached_task(version=2)
 def split_people(
     shards: list[Features], planned: Planned, tables: Tables, job: OutboundJob
 ) -> OutboundSplit:
@@ -176,7 +186,7 @@ def _decide_filter(rows: pl.DataFrame, plan: Plan, job: OutboundJob) -> tuple[bo
     )
     if is_filtered:
         return True, [
-            f"The candidate filter is on: {effect} The report is about candidates; the others "
+            f"The candidate filter is on: {effect} The test is about candidates; the others "
             "score 0."
         ]
     return False, [f"The candidate filter was skipped: {effect}"]

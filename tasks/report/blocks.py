@@ -6,12 +6,14 @@ from typing import Any
 
 import polars as pl
 
+from wayfolk.sensitive import MIN_GROUP
+
 Block = dict[str, Any]
 Section = dict[str, Any]
 Records = pl.DataFrame | Sequence[Mapping[str, Any]]
 
 # Whose figures they are. The page never sets those of different people side by side.
-TESTED = "In training's test, on people who were hidden from the model"
+TESTED = "In training's test, where the truth was hidden from the model"
 LABELLED = "Among the people whom the model learnt from"
 SCORED = "Among the people who were scored"
 FOLLOWED_UP = "Among the people who were scored, and whose truth is now known"
@@ -62,10 +64,44 @@ def comparison_table(
     return table(rows, title, marked=0)
 
 
+def hide_small_groups(rows: pl.DataFrame, people: str, *within: str) -> pl.DataFrame:
+    """Drop the groups of few `people`, and the next smallest if a total would give theirs away.
+
+    Totals may be known for all rows, and for those that share each column of `within`.
+
+    >>> hide_small_groups(pl.DataFrame({"people": [90, 20, 3]}), "people")["people"].to_list()
+    [90]
+    """
+    size, is_hidden = pl.col(people), pl.col("_is_hidden")
+    rows = rows.with_columns(_is_hidden=size < MIN_GROUP)
+    is_telling = size.filter(is_hidden).sum().is_between(1, MIN_GROUP - 1)
+    is_next = pl.when(~is_hidden).then(size).rank("ordinal").eq_missing(1)
+    for total in [*within, None]:
+        hides = is_hidden | (is_telling & is_next)
+        rows = rows.with_columns(hides.over(total) if total else hides)
+    return rows.filter(~is_hidden).drop("_is_hidden")
+
+
+def list_names(names: Sequence[str]) -> str:
+    """
+    >>> list_names(["sex"]), list_names(["sex", "age", "income"])
+    ('sex', 'sex, age and income')
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def format_interval(result: Mapping[str, Any]) -> str:
     """Such as `0.671 (0.660 to 0.682)`."""
     value, low, high = (format_cell(result[key]) for key in ("value", "low", "high"))
     return f"{value} ({low} to {high})"
+
+
+def format_share(share: float) -> str:
+    """
+    >>> format_share(0.236), format_share(0.0236), format_share(0.000236)
+    ('24%', '2.4%', '0.024%')
+    """
+    return f"{share:.0%}" if share >= 0.1 else f"{100 * share:.2g}%"
 
 
 def format_cell(value: Any) -> str:

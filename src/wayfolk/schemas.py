@@ -23,6 +23,7 @@ Kind = Literal[
     "date",  # a day in the calendar
 ]
 PEOPLE: tuple[Kind, ...] = ("person", "listed")
+AS_WRITTEN = "_as written"
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Column:
     is_past: bool = False  # a time that lies in the future is rejected
     stored_as: str | None = None  # unless the file has that column too
     listed_in: str | None = None  # the input whose column of this name lists the known values
+    keeps_spelling: bool = False  # text is also stored untidied, under its name and `AS_WRITTEN`
 
 
 def optional(kind: Kind, *aliases: str, lenient: bool = False) -> Column:

@@ -10,7 +10,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.job import Job
-from wayfolk.schemas import Column, Kind
+from wayfolk.schemas import AS_WRITTEN, Column, Kind
 from wayfolk.tasks.desensitize import text
 from wayfolk.tasks.desensitize.ids import Ids, mend_ids, refuse_ruined_ids
 from wayfolk.tasks.desensitize.phones import find_countries
@@ -121,9 +121,11 @@ def _read_text(cells: Cells) -> pl.DataFrame:
     """A remark that strays into such a column loses its e-mail addresses and long numbers."""
     texts = _join_text(cells)
     is_plain = texts.cast(pl.Float64, strict=False).is_not_null() | ~texts.str.contains(r"\s|@")
-    return texts.zip_with(is_plain, texts.str.replace_all(identifying.IDENTIFIER, "#")).to_frame(
-        "value"
-    )
+    value = texts.zip_with(is_plain, texts.str.replace_all(identifying.IDENTIFIER, "#"))
+    if not cells.column.keeps_spelling:
+        return value.to_frame("value")
+    written = cells.parts[0].zip_with(value == texts, value) if len(cells.parts) == 1 else value
+    return pl.DataFrame({"value": value, AS_WRITTEN: written})
 
 
 def _read_categories(cells: Cells) -> pl.DataFrame:

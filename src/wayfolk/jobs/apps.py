@@ -43,7 +43,8 @@ class AppsJob(Job):
     """Cuts a numeric target into classes. Each number starts a band: age = [23, 30, 40, 50]."""
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
-        targets = {} if scoring else dict.fromkeys(self.targets, Column("text", nullable=True))
+        label = Column("text", nullable=True, keeps_spelling=True)
+        targets = {} if scoring else dict.fromkeys(self.targets, label)
         session = {"person_id": PERSON, "app_id": Column("key"), "start": TIME}
         session["end"] = optional("time", lenient=True)
         session["duration_s"] = optional("number", "duration", lenient=True)

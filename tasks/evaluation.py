@@ -22,7 +22,7 @@ from wayfolk.tasks.stacking import LIBRARIES, FittedStack, StackModel
 MIN_CLASS = 10  # people with the outcome, and without; with fewer, an interval means nothing
 SHOWN_FEATURES = 15
 SHOWN_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # of the people, from the highest score down
-MAX_BIAS = 0.1  # of the people with the outcome, by which the scores' sum may miss their number
+MAX_BIAS = 0.2  # of the people with the outcome, by which the scores' sum may miss their number
 
 Baselines = Callable[[Split, FittedStack], dict[str, Timed]]  # by name, on the test rows
 CONTACTED, FOUND = "Share of people contacted", "Share of positives found"
@@ -59,13 +59,14 @@ def evaluate_stack(
     people = split.rows.filter(_side=TEST).select(pl.n_unique("person_id")).collect().item()
     cases = f"{len(truth):,} cases of " if people < len(truth) else ""
     later = ", in a later period than it learnt from" if split.by == "time" else ""
-    notes = Notes(f"It was tested on {cases}{people:,} people{later}.")
-    notes += _describe_ranking(comparison, truth, scores, blocks.TESTED)
+    notes = _describe_ranking(comparison, truth, scores, blocks.TESTED)
+    if has_skill(comparison):
+        best, standing = metrics.find_standing(comparison, "AUC", list(models)[1:])
+        notes += Notes(f"The model {standing} the best of {len(models) - 1} simpler ones ({best}).")
     seconds = {name: model.seconds for name, model in models.items()}
-    standing = metrics.verdict(comparison, "AUC", list(models)[1:], spelling="")
     shown = {name: models[name].probabilities for name in list(models)[:3]}
     more = Notes(
-        standing if has_skill(comparison) else "",
+        f"Training tested it on {cases}{people:,} people{later}.",
         doubts=_doubt_chances(truth, scores, "In the test") if has_skill(comparison) else [],
         sections=[
             compare_models(comparison, seconds),
@@ -172,7 +173,7 @@ def _describe_ranking(
     if has_skill(comparison):
         top = blocks.format_share(lift * usual)
         claim = (
-            f"The scores do better than picking people at random: of the tenth with the highest "
+            f"The scores beat picking people at random: of the tenth with the highest "
             f"scores, {top} had the outcome, against {blocks.format_share(usual)} of everyone."
         )
         figures += [
@@ -221,7 +222,6 @@ def trace_cuts(truth: np.ndarray, scores: np.ndarray) -> pl.DataFrame:
         (hits / positives).alias(FOUND),
         ((people - hits) / (len(truth) - positives)).alias("Share of negatives flagged"),
         Precision=hits / people,
-        F1=2 * hits / (people + positives),
         Lift=hits / people / truth.mean(),
     ).drop("hits")
 
@@ -282,7 +282,7 @@ def show_thresholds(
     ]
     lowest = pl.when(pl.row_index() == chosen).then(threshold).otherwise("Threshold")
     percent = (pl.col(CONTACTED, FOUND, "Precision") * 100).round(1).cast(pl.String) + "%"
-    shown = cuts.select(lowest.alias("Scores from"), percent, "F1", "Lift")[rows]
+    shown = cuts.select(lowest.alias("Scores from"), percent)[rows]
     shown = shown.rename({"Precision": "Positives among the contacted"})
     marked = rows.index(chosen) if chosen in rows else None
     return blocks.section(

@@ -124,18 +124,13 @@ def find_standing(
 def verdict(
     comparison: dict[str, Any], metric: str, baselines: list[str], spelling: str = "{:.3f}"
 ) -> str:
-    """Say in words how the first model stands to the best of the baselines.
-
-    `spelling` is that of the baseline's value. If it is empty, the value is left out.
-    """
+    """Say in words how the first model stands to the best of the baselines."""
     known = [name for name in baselines if np.isfinite(comparison[name][metric]["value"] or 0.0)]
     if not known:
         return "The test was too small to compare it with a simple alternative."
     best, standing = find_standing(comparison, metric, known)
     theirs = spelling.format(comparison[best][metric]["value"])
-    return f"It {standing} the best simple alternative, {best}" + (
-        f" ({theirs})." if theirs else "."
-    )
+    return f"It {standing} the best simple alternative, {best} ({theirs})."
 
 
 def _interval(values: np.ndarray) -> tuple[float, float]:

@@ -94,7 +94,7 @@ def measure(
 def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
     """Set the model beside its parts and its baselines, on people whom none of them saw."""
     rows, parts = read_held_out(held_out)
-    labels, groups = split.labels().with_joint()[rows], split.rows["_group"].to_numpy()[rows]
+    labels, groups = split.shown_labels().with_joint()[rows], split.rows["_group"].to_numpy()[rows]
     ours, settings = f"Wayfolk ({split.settings.method})", split.settings
     parts, measured, sections = {ours: parts.pop(MODEL)} | parts, {}, []
     for target, classes in labels.classes.items():
@@ -234,13 +234,13 @@ def _write_headline(told: dict[str, Measured], untold: list[str]) -> str:
             f"On {blocks.list_names(names)}, the model {standing} the best simple alternative."
         )
     if told:
-        shares = [
-            f"{name} {result.value(ACCURACY):.0%} of the time ({result.value(ACCURACY, PRIOR):.0%})"
+        shares = "; ".join(
+            f"{name} {result.value(ACCURACY):.0%} against {result.value(ACCURACY, PRIOR):.0%}"
             for name, result in told.items()
-        ]
+        )
         sentences.append(
-            f"Where it had not seen the label, it was right about {blocks.list_names(shares)}. In "
-            "brackets is what always guessing the commonest answer gives."
+            f"How often it was right on labels that it had not seen, against always guessing the "
+            f"commonest answer: {shares}."
         )
     if untold:
         sentences.append(

@@ -96,7 +96,7 @@ def rank_by_splits(
 def explain_model(split: Split, model: AppsModel) -> Result:
     """The report's sections on the blend's weights and on what tells most."""
     encoder, classifier = model.estimator.encoder_, model.estimator.classifier_
-    labels = split.labels()
+    labels = split.shown_labels()
     features = encoder.transform(split.rows.filter(labels.is_labelled))
     labels = labels[labels.is_labelled]
     if isinstance(classifier, OneVsRestStack):

@@ -70,7 +70,8 @@ def summarise_scores(scores: Scores, model: AppsModel) -> Result:
     for target in model.targets:
         place = pl.col("Class").cast(pl.Enum(target.classes))
         sizes = scores.rows.group_by(Class=target.name).len("People").sort(place).collect()
-        large = blocks.hide_small_groups(sizes, "People")
+        named = pl.col("Class").replace(target.classes, target.shown_classes)
+        large = blocks.hide_small_groups(sizes, "People").with_columns(named)
         shown.append(charts.bar_chart(f"Predicted {target.name}", large, "Class", "People"))
     text = (
         "People by their likeliest class. These are no estimate of the classes' true sizes, since "

@@ -1,6 +1,6 @@
 """From the text in the targets' columns to classes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from zlib import crc32
 
@@ -8,6 +8,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.models.apps.labels import UNLABELLED, Labels
+from wayfolk.schemas import AS_WRITTEN
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.tables import Table
 
@@ -28,6 +29,12 @@ class Target:
     bands: list[float] = field(default_factory=list)
     is_ordered: bool = False
     has_pool: bool = False  # whether the last class takes every value that has none of its own
+    # For the report. `classes` name columns of the scores, so they keep the reader's tidying.
+    spellings: list[str] = field(default_factory=list, compare=False)
+
+    @property
+    def shown_classes(self) -> list[str]:
+        return self.spellings or self.classes
 
     def encode(self) -> pl.Expr:
         """The position of each text among the classes; null where it is empty or fits none."""
@@ -107,6 +114,16 @@ def define_target(texts: pl.Series, bands: list[float], source: str) -> tuple[Ta
     return Target(name, names, [], is_ordered, has_pool), len(rare) * has_pool
 
 
+def add_spellings(target: Target, people: pl.LazyFrame) -> Target:
+    """Name each class as the file most often does, such as `$50,000` for `50000`."""
+    written = pl.col(target.name + AS_WRITTEN).str.strip_chars()
+    rows = people.select(code=target.encode(), text=written).drop_nulls()
+    commonest = dict(rows.group_by("code").agg(pl.col("text").mode().min()).collect().rows())
+    named = len(target.classes) - 1 if target.has_pool else len(target.classes)
+    spellings = [commonest[code] for code in range(named)] + target.classes[named:]
+    return replace(target, spellings=spellings)
+
+
 def define_targets(
     people: Table, names: list[str], bands: dict[str, list[float]]
 ) -> tuple[list[Target], list[str]]:
@@ -114,7 +131,7 @@ def define_targets(
     texts, targets, findings = people.scan().select("person_id", *names).unique().collect(), [], []
     for name in names:
         target, pooled = define_target(texts[name], bands.get(name, []), people.source)
-        targets.append(target)
+        targets.append(target if target.bands else add_spellings(target, people.scan()))
         kept = encode_targets(texts.lazy(), [target])[name].count()
         lost = texts.drop_nulls(name)["person_id"].n_unique() - kept
         pool = target.classes[-1] if pooled else POOLED

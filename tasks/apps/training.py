@@ -1,6 +1,6 @@
 """Choosing the people to learn from, and fitting the model on all of them and on each fold."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -63,6 +63,11 @@ class Split(Result):
     def labels(self, with_copies: bool = True) -> Labels:
         codes = self.codes if with_copies else _unlabel_copies(self.codes, self.rows["_group"])
         return classes.as_labels(codes, self.targets, self.method.wants_joint)
+
+    def shown_labels(self) -> Labels:
+        """The labels, with their classes in the user's spelling."""
+        spellings = {target.name: target.shown_classes for target in self.targets}
+        return replace(self.labels(), classes=spellings)
 
     def folds(self) -> list[np.ndarray]:
         labels = self.labels()

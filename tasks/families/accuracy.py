@@ -53,15 +53,14 @@ def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed
     if np.isfinite(exact["value"]):
         whole = f"It found {exact['value']:.0%} of their families with nobody missing or added."
         figures.insert(0, blocks.interval_figure("Families found exactly", exact, "{:.0%}"))
-    notes = Notes(
-        f"The model was tested on {people:,} people whose families were hidden from it. {whole}",
+    notes = _judge_pairs(families, "Pair F1") + Notes(
+        f"Training tested it on {people:,} people whose families were hidden from it. {whole}",
         blocks.figures(blocks.TESTED, *figures),
     )
     test = {"people": people, "folds": len(tested), "of_folds": FOLDS}
     measured = {"evaluated": True, "comparison": families, "tie_comparison": ties, "test": test}
     sections = _describe_test(families, ties, model, len(tested))
-    notes += _judge_pairs(families, "Pair F1") + Notes(sections=sections, metrics=measured)
-    return Verdict(notes=notes)
+    return Verdict(notes=notes + Notes(sections=sections, metrics=measured))
 
 
 @cached_task(version=1)
@@ -167,12 +166,14 @@ def _list_baselines(comparison: dict[str, Any]) -> list[str]:
 
 def _judge_pairs(comparison: dict[str, Any], metric: str) -> Notes:
     """The verdict and the advice, from how well pairs of people are put in one family."""
-    mark, baselines = next(iter(comparison.values()))[metric]["value"], _list_baselines(comparison)
+    best, standing = metrics.find_standing(comparison, metric, _list_baselines(comparison))
+    ours, theirs = (comparison[name][metric]["value"] for name in (next(iter(comparison)), best))
     headline = (
-        f"For putting the right pairs of people together, its mark is {mark:.2f}, where 1 means "
-        f"none missed and none wrong. {metrics.verdict(comparison, metric, baselines, '{:.2f}')}"
+        f"The model {standing} the best simple alternative, '{best}'. For putting the right pairs "
+        f"of people together, its mark is {ours:.2f} against {theirs:.2f}, where 1 means none "
+        "missed and none wrong."
     )
-    advice = "Treat people who share a `family_id` as one family, such as for one offer to each."
+    advice = "Treat people who share a `family_id` as one family, such as to make them one offer."
     if metrics.find_standing(comparison, metric, [EVERY_TIE])[1] is not metrics.Standing.BEATS:
         advice = (
             "Do not rely on these families: they are not clearly better than taking everyone who "

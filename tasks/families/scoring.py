@@ -236,7 +236,7 @@ def name_families(members: pl.DataFrame, earlier: list[pl.DataFrame]) -> pl.Data
 def describe_families(families: pl.DataFrame) -> Notes:
     """The report's count of the families, by size and type."""
     size = pl.col("family_size")
-    shown = pl.when(size < LARGEST_SHOWN_SIZE).then(size.cast(pl.String))
+    shown = pl.when(size < LARGEST_SHOWN_SIZE).then(pl.format("{} people", size))
     together = families.filter(size > 1).with_columns(
         Members=shown.fill_null(f"{LARGEST_SHOWN_SIZE} or more"), Type="family_type"
     )

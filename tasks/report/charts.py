@@ -15,7 +15,8 @@ from wayfolk.sensitive import MIN_GROUP
 from wayfolk.tasks.report.blocks import Block, Records, as_records, format_cell, format_interval
 
 MAX_POINTS = 200  # on one line
-MAX_GRID = 6  # classes; a phone has no room for more columns
+MAX_GRID, MAX_GRID_DIGITS = 6, 25  # the columns, and the characters in a row, that fit a phone
+LINE_WIDTH_PX = 360  # with the axis, so that long numbers do not shrink the text
 COLOURS = [
     "#1f6f8b", "#e08e2b", "#7b8794", "#5b9e5b", "#b5485d",
     "#7d5ba6", "#8c6d46", "#45b5c4", "#d67ab1", "#b3b32e",
@@ -43,7 +44,7 @@ def line_chart(
         lines.setdefault(str(row[by]) if by else "", []).append({"x": row[x], "y": row[y]})
     if not lines:
         return None
-    values = [
+    values: list[dict[str, Any]] = [
         point | {"by": name, "order": order}
         for name, line in lines.items()
         for order, point in enumerate([*line[: -1 : len(line) // MAX_POINTS + 1], line[-1]])
@@ -66,7 +67,7 @@ def line_chart(
         ends = [{"x": end, "y": end} for end in (min(known), max(known))]
         mark = {"type": "line", "color": "#9aa5b1", "strokeDash": [4, 4], "strokeWidth": 1}
         layers.insert(0, {"data": {"values": ends}, "mark": mark, "encoding": encoding})
-    return chart(title, {"layer": layers}, legend)
+    return chart(title, {"layer": layers, "width": LINE_WIDTH_PX, "autosize": "fit-x"}, legend)
 
 
 def calibration_chart(probabilities: np.ndarray, came_true: np.ndarray) -> Block | None:
@@ -115,13 +116,12 @@ def confusion_chart(cells: Records, classes: list[str]) -> Block | None:
     people = {(cell["True"], cell["Predicted"]): cell["People"] for cell in as_records(cells)}
     if not people:
         return None
-    title = "People by true and predicted class"
-    if len(classes) > MAX_GRID:
+    title, most = "People by true and predicted class", max(people.values())
+    if len(classes) > MAX_GRID or len(classes) * len(format_cell(most)) > MAX_GRID_DIGITS:
         largest = sorted(people, key=lambda cell: -people[cell])[: MAX_GRID**2]
         rows = [{"Cell": "{}, predicted as {}".format(*c), "People": people[c]} for c in largest]
         return bar_chart(title, rows, "Cell", "People")
     counts = [[people.get((true, said)) for said in classes] for true in classes]
-    most = max(people.values())
     return {"kind": "grid", "title": title, "classes": classes, "counts": counts, "most": most}
 
 

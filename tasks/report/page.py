@@ -17,8 +17,14 @@ _STYLE = {
     "font": "Liberation Sans, Arial, sans-serif",
     "view": {"continuousWidth": 310, "continuousHeight": 210, "stroke": None},
     "mark": {"color": "#1f6f8b"},
-    "axis": {"gridColor": "#e8ecef", "labelFontSize": 11, "labelLimit": 200, "tickCount": 6},
-    "legend": {"orient": "bottom", "columns": 1, "labelFontSize": 11, "labelLimit": 0},
+    "axis": {"gridColor": "#e8ecef", "labelFontSize": 13, "titleFontSize": 13, "tickCount": 5},
+    "legend": {
+        "orient": "bottom",
+        "columns": 1,
+        "labelFontSize": 13,
+        "titleFontSize": 13,
+        "labelLimit": 0,
+    },
     "range": {"category": COLOURS},
 }
 

@@ -97,7 +97,7 @@ def test_with_too_few_labels_of_a_class_the_report_and_evaluate_cannot_tell(tmp_
     job = write_job(tmp_path, draw_people(12, seed=1))
     wayfolk.score(job)
     for result in (trained, DEMOGRAPHICS.evaluation_flow(job)):
-        assert result.headline.startswith("There are too few labels to tell")
+        assert "There are too few labels to tell" in result.headline
         assert result.metrics["targets"]["sex"]["comparison"] == {}
 
 
@@ -131,7 +131,7 @@ def test_a_column_that_gives_a_target_away_keeps_the_model_out_of_use(tmp_path):
     job = write_job(tmp_path, people)
     assert wayfolk.run(job).metrics["leaks"] == ["title"]
     assert Versions("noise").promoted() is None
-    assert "The model has a likely leak: 'title'." in wayfolk.score(job, model="v1").alerts
+    assert "The model has a likely leak: 'title'" in wayfolk.score(job, model="v1").alerts[0]
 
 
 def test_an_app_that_gives_a_target_away_is_no_leak(tmp_path):

@@ -141,7 +141,7 @@ def test_without_labels_rules_give_families_and_ties_to_label(raw, tmp_path):
     job = job.model_copy(update={"inputs": job.inputs.model_copy(update={"labels": None})})
     result = wayfolk.run(job, out=tmp_path, reveal=True)
     to_label = pl.read_csv(tmp_path / "to_label.csv")
-    assert result.headline.startswith("Not evaluated")
+    assert "Not evaluated" in result.headline
     assert result.metrics["evaluated"] is False
     assert unlabelled_f1(raw, result) > 0.6
     assert pl.concat([to_label["person_a"], to_label["person_b"]]).is_unique().all()

@@ -99,7 +99,7 @@ def list_campaign(
         rows.join(explained.lazy(), on="person_id", how="semi").collect(),
         model.estimator,
         plan,
-        Wording(plan, spellings),
+        Wording(plan, spellings if model.keeps_case else None),
     )
     scores = scores.join(reasons, on="person_id", how="left", maintain_order="left")
     scores = scores.select(pl.exclude("note"), "note")

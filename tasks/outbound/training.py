@@ -40,6 +40,7 @@ class OutboundModel(StackModel):
     plan: Plan
     candidates_only: bool
     needs: list[str] = []  # as `Version.needs`
+    keeps_case: bool = False  # format 1 gives the text in its reasons in lower case
 
     @property
     def recalls(self) -> bool:
@@ -128,7 +129,7 @@ def compare_as_published(split: Split, fitted: FittedStack) -> dict[str, Timed]:
     return run_comparisons(stack, training.features, training.labels, first, test.features)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def complete_model(model: StackModel, planned: Planned, split: OutboundSplit) -> OutboundModel:
     """The stack, with what scoring needs to build its features."""
     plan = planned.plan
@@ -141,6 +142,7 @@ def complete_model(model: StackModel, planned: Planned, split: OutboundSplit) ->
         plan=plan,
         candidates_only=split.candidates_only,
         needs=[name for name in plan.inputs if name == "labels"],
+        keeps_case=True,
     )
 
 

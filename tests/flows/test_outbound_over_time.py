@@ -12,6 +12,7 @@ import pytest
 from daily_job import on_schedule
 from polars.testing import assert_frame_equal
 from reading import pseudonym
+from report_reading import read_report
 from searching import find_texts
 from shop import (
     DAYS,
@@ -106,6 +107,14 @@ def test_the_report_says_what_is_predicted_and_sets_it_against_recency(trained):
     reasons = read_scores(trained[0])["reason_1"].drop_nulls()
     assert len(reasons) > 50
     assert reasons.str.contains(r"^orders: .+: ").all()
+
+
+def test_the_report_s_advice_counts_the_scored_people_and_not_the_test_s(trained):
+    answers, scores = read_report(trained[0].report)["answers"], read_scores(trained[0])
+    assert "who has a row in orders" in answers["What was predicted"]
+    assert f"{scores['score'].count()} people got a score" in answers["What was predicted"]
+    assert f"Contact the {scores['predicted'].sum()} people" in answers["What to do"]
+    assert "already known" not in answers["What to distrust"]
 
 
 def test_reveal_gives_the_log_s_own_ids(trained, job):

@@ -1,11 +1,15 @@
 """What the reports of demographics and cotraining say is what their own files hold."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 from report_reading import read_report
 
 import wayfolk
+from wayfolk.storage.versions import Versions
 from wayfolk.tasks.report.blocks import FOLLOWED_UP, SCORED, TESTED
 
 LONG = "Post-Paid_Customer_With_The_International_Roaming_Add-On and a Family Plan"
@@ -97,3 +101,11 @@ def test_scoring_repeats_training_s_warning_and_evaluation_counts_afresh(trained
     assert list(report["figures"]) == [FOLLOWED_UP]
     assert report["figures"][FOLLOWED_UP][f"Right about {TIER}"] == f"{right:.0%}"
     assert f"labels that {len(known)} people" in report["answers"]["What was predicted"]
+
+
+def test_a_model_of_format_1_repeats_its_training_s_headline(tmp_path, fresh_workspace):
+    archive = Path(__file__).parents[1] / "stored_models/format-1/demographics.tar.xz"
+    shutil.unpack_archive(archive, tmp_path)
+    result = wayfolk.score(tmp_path / "job.toml")
+    said = Versions(result.metrics["name"]).record(result.model_version)["headline"]
+    assert "baseline" in said and f"Its training reported: {said}" in result.headline

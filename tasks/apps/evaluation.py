@@ -112,8 +112,8 @@ def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
         said for one in split.targets for said in describe_classes(split.codes[one.name], one)
     ]
     doubts.append(
-        "The test was on people with labels. If those without differ from them, it will be wrong "
-        "more often."
+        "The test was on people with labels. If those without differ from them, the model may "
+        "be wrong more often."
     )
     return Verdict(notes=notes + Notes(doubts=doubts, sections=sections))
 
@@ -155,7 +155,7 @@ def judge_scores(outcomes: Outcomes, as_of: date) -> Result:
         measured[target] = measure(codes, models, rows.select(group).to_series().to_numpy())
     how = f"Only labels that are new to the model count. {_TABLES}"
     subject = (
-        f"The {blocks.list_names(list(measured))} predicted as of {as_of} is set against the "
+        f"The predictions of {as_of}, for {blocks.list_names(list(measured))}, are set against the "
         f"labels that {outcomes.rows['person_id'].n_unique():,} people have now."
     )
     tables = [m.tabulate(list(m.comparison), name) for name, m in measured.items() if m.comparison]
@@ -256,7 +256,7 @@ def _advise(told: dict[str, Measured], untold: list[str]) -> Notes:
     useful = [name for name in told if name not in useless]
     sure = [name for name in useful if told[name].beats_guessing(ACCURACY)]
     uses = {
-        "Use the predicted {} to choose or describe groups of people. For a surer group, take "
+        "Use the predicted {} to choose groups of people. For a surer group, take "
         "those with the highest probability of a class.": sure,
         "For {}, use the probabilities only, to rank people. The likeliest class is not clearly "
         "right more often than always guessing the commonest.": [

@@ -8,7 +8,7 @@ from wayfolk.sensitive import MIN_GROUP, SUBJECTS
 from wayfolk.tasks.apps.explaining import LabelPlan
 from wayfolk.tasks.apps.features import People
 from wayfolk.tasks.apps.model import HAS_APPS, PROBABILITIES, ROW_KEYS, AppsModel
-from wayfolk.tasks.apps.targets import as_labels, name_codes
+from wayfolk.tasks.apps.targets import Target, as_labels, name_codes
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.results import Notes, Result, Scores
@@ -67,19 +67,20 @@ def summarise_scores(scores: Scores, model: AppsModel) -> Result:
     """Who was scored, and how they divide among each target's classes."""
     counts, names = scores.notes.quality["people_by_basis"], [one.name for one in model.targets]
     people, shown = sum(counts.values()), []
+    doubts = ["A prediction is a guess about a person, and no fact. Do not address anyone by it."]
     for target in model.targets:
         place = pl.col("Class").cast(pl.Enum(target.classes))
         sizes = scores.rows.group_by(Class=target.name).len("People").sort(place).collect()
         named = pl.col("Class").replace(target.classes, target.shown_classes)
         large = blocks.hide_small_groups(sizes, "People").with_columns(named)
         shown.append(charts.bar_chart(f"Predicted {target.name}", large, "Class", "People"))
+        doubts += _doubt_missing_classes(target, model.priors[target.name], sizes)
     text = (
         "People by their likeliest class. These are no estimate of the classes' true sizes, since "
         f"common classes are predicted too often. Groups of under {MIN_GROUP} are not shown, nor "
         "those that would give one away."
     )
     figures = [blocks.figure("People scored", f"{people:,}")]
-    doubts = ["A prediction is a guess about a person, and no fact. Do not address anyone by it."]
     if known := counts.get(HELD_OUT):
         note = "each was predicted without their own label"
         figures.append(blocks.figure("Labelled in training", f"{known:,}", note))
@@ -97,3 +98,17 @@ def summarise_scores(scores: Scores, model: AppsModel) -> Result:
         metrics={"people": people},
     )
     return Result(notes=notes)
+
+
+def _doubt_missing_classes(target: Target, prior: list[float], sizes: pl.DataFrame) -> list[str]:
+    """A class that many people are in may still be nobody's likeliest."""
+    missing = [
+        f"'{shown}'"
+        for name, shown, share in zip(target.classes, target.shown_classes, prior, strict=True)
+        if name not in sizes["Class"] and share * sizes["People"].sum() >= MIN_GROUP
+    ]
+    doubt = (
+        f"For {target.name}, the model never predicts {blocks.list_names(missing)}, though "
+        "training had such people. To find them, sort by the probability of the class."
+    )
+    return [doubt] if missing else []

@@ -53,7 +53,7 @@ def advise_campaign(
     note = f"`predicted` is 1 from a score of {campaign.threshold:.3f}"
     figures = [
         blocks.figure("People scored", f"{scored:,}"),
-        blocks.figure("Marked as likely", f"{marked:,}", note),
+        blocks.figure("Marked by the model", f"{marked:,}", note),
     ]
     if output.top:
         figures.append(blocks.figure("On the list", f"{listed:,}", "as `output.top` asks"))
@@ -130,9 +130,10 @@ def _tabulate_sizes(expected: np.ndarray, listed: int) -> blocks.Section:
         for size in sizes
     ]
     text = (
-        "Go down the scores by `rank` as far as your budget reaches; `output.top` cuts the file "
-        "there. A contact pays while the person's score is above its cost divided by what reaching "
-        "someone with the outcome is worth. Expected numbers are sums of scores, and no promise."
+        "Unless the job sets `threshold` or `output.top`, the number advised above balances people "
+        "missed against contacts wasted. If you know your costs, go down by `rank` while the score "
+        "is above the cost of a contact divided by the worth of reaching someone with the outcome. "
+        "Expected numbers are sums of scores, and no promise."
     )
     table = blocks.table(rows, marked=sizes.index(listed) if listed else None)
     return blocks.section("How many to contact, and what you get", text, table, whose=blocks.SCORED)

@@ -27,13 +27,14 @@ from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, node
 from wayfolk.tasks.publish.export import export_run, reveal_ids, write_scores, write_table
-from wayfolk.tasks.report.blocks import format_cell, format_interval
+from wayfolk.tasks.report.blocks import format_cell, format_interval, format_share
 from wayfolk.tasks.report.page import describe_inputs, draw_chart, list_data_faults, render_page
 from wayfolk.tasks.results import Notes, Results
 from wayfolk.tasks.runs import Run, Version
 
 CHARTS = 3
 METRICS = 60
+MANY_REJECTED = 0.01  # of an input's rows, from which the top of the report says so
 _progress: ContextVar[UUID] = ContextVar("progress")
 
 
@@ -88,6 +89,7 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     about, notes = _describe_run(run, results, version), Notes(alerts=tables.alerts) + results.notes
     notes += _recall_training(run.version) if run.version else Notes()
     inputs = add_late_rejections(tables, notes.rejected).quality
+    notes += _doubt_inputs(inputs)
     shown_notes = (
         Notes(findings=list_data_faults(inputs)) + notes + Notes(sections=[describe_inputs(inputs)])
     )
@@ -149,6 +151,19 @@ def _recall_training(version: Version) -> Notes:
     )
     is_kept = version.notes.headline or not said
     return Notes("" if is_kept else f"Its training reported: {said}", doubts=[doubt])
+
+
+def _doubt_inputs(inputs: dict[str, Any]) -> Notes:
+    shares = {
+        name: sum(held["rejected"].values()) / max(held["rows_read"], 1)
+        for name, held in inputs.items()
+    }
+    doubts = [
+        f"{format_share(share)} of the rows of {name} could not be used. The causes are below."
+        for name, share in shares.items()
+        if share >= MANY_REJECTED
+    ]
+    return Notes(doubts=doubts)
 
 
 def _find_as_of(run: Run, results: Results) -> date:

@@ -120,7 +120,7 @@ def confusion_chart(cells: Records, classes: list[str]) -> Block | None:
     if len(classes) > MAX_GRID or len(classes) * len(format_cell(most)) > MAX_GRID_DIGITS:
         largest = sorted(people, key=lambda cell: -people[cell])[: MAX_GRID**2]
         rows = [{"Cell": "{}, predicted as {}".format(*c), "People": people[c]} for c in largest]
-        return bar_chart(title, rows, "Cell", "People")
+        return bar_chart(f"{title}: the largest groups", rows, "Cell", "People")
     counts = [[people.get((true, said)) for said in classes] for true in classes]
     return {"kind": "grid", "title": title, "classes": classes, "counts": counts, "most": most}
 

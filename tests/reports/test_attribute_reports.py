@@ -10,7 +10,12 @@ from report_reading import read_report
 
 import wayfolk
 from wayfolk.storage.versions import Versions
+from wayfolk.tasks.apps.model import AppsModel
+from wayfolk.tasks.apps.scoring import summarise_scores
+from wayfolk.tasks.apps.targets import Target
+from wayfolk.tasks.node import compute
 from wayfolk.tasks.report.blocks import FOLLOWED_UP, SCORED, TESTED
+from wayfolk.tasks.results import Notes, Scores
 
 LONG = "Post-Paid_Customer_With_The_International_Roaming_Add-On and a Family Plan"
 # As the user writes them, and as the columns of the scores have them.
@@ -101,6 +106,17 @@ def test_scoring_repeats_training_s_warning_and_evaluation_counts_afresh(trained
     assert list(report["figures"]) == [FOLLOWED_UP]
     assert report["figures"][FOLLOWED_UP][f"Right about {TIER}"] == f"{right:.0%}"
     assert f"labels that {len(known)} people" in report["answers"]["What was predicted"]
+
+
+def test_a_common_class_that_is_nobody_s_likeliest_is_named():
+    rows = pl.LazyFrame({"age": ["young"] * 60 + ["old"] * 40})
+    scores = Scores(rows=rows, notes=Notes(quality={"people_by_basis": {"model": 100}}))
+    target = Target("age", ["young", "middle", "old", "rare"])
+    model = AppsModel(targets=[target], priors={"age": [0.4, 0.25, 0.3, 0.05]})
+    assert (
+        "never predicts 'middle', though"
+        in compute(summarise_scores, scores, model).notes.doubts[1]
+    )
 
 
 def test_a_model_of_format_1_repeats_its_training_s_headline(tmp_path, fresh_workspace):

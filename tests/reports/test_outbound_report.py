@@ -46,7 +46,7 @@ def test_the_number_to_contact_and_the_gain_are_those_of_the_scores_file(trained
     marked = scores.filter(predicted=1)
     assert report["figures"][SCORED] == {
         "People scored": str(len(scores)),
-        "Marked as likely": str(len(marked)),
+        "Marked by the model": str(len(marked)),
         "Expected to have the outcome": f"{marked['score'].sum():.0f}",
     }
     assert f"Contact the {len(marked)} people" in report["answers"]["What to do"]
@@ -86,7 +86,7 @@ def test_scoring_repeats_the_test_and_evaluation_counts_what_happened(trained, t
     listed, report = read_scores(result), read_report(result.report)
     assert report["figures"][SCORED] == {
         "People scored": str(len(scores)),
-        "Marked as likely": str(scores["predicted"].sum()),
+        "Marked by the model": str(scores["predicted"].sum()),
         "On the list": str(len(listed)),
         "Expected to have the outcome": f"{listed['score'].sum():.0f}",
     }
@@ -106,10 +106,13 @@ def test_scoring_repeats_the_test_and_evaluation_counts_what_happened(trained, t
     assert int(figures["Of the top tenth"].rstrip("%")) == pytest.approx(100 * top, abs=2)
 
 
-def test_a_model_with_no_skill_promises_nothing_in_training_or_scoring(tmp_path):
-    job = job_for(tmp_path, draw_people(500, "p", signal=0), name="noise")
+def test_training_and_scoring_open_with_a_model_s_lack_of_skill_and_with_rejected_rows(tmp_path):
+    people = draw_people(500, "p", signal=0)
+    people = people.with_columns(pl.when(pl.row_index() >= 15).then("person_id"))
+    job = job_for(tmp_path, people, name="noise", max_rejected=0.05)
     for result in (wayfolk.run(job), wayfolk.score(job)):
         page = result.report.read_text()
         assert "not clearly better than picking people at random" in result.headline
         assert "Do not choose people by these scores" in page
         assert "Contact the" not in page and "Expect" not in page
+        assert page.index("3% of the rows of people could not") < page.index("and the method")

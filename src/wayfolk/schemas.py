@@ -39,11 +39,10 @@ UNKNOWN = "unknown"  # the code of a cell that tells nothing
 class Codes:
     """The values that a flow knows for a column."""
 
-    spellings: dict[
-        str, str
-    ]  # our value: a pattern for the words of yours. The first to fit counts.
+    spellings: dict[str, str]  # our value: a pattern for yours. The first to fit counts.
     rest: str | None = None  # what any other is, once the job has `values` for the column
     telling: str | None = None  # a pattern for words that give away such a column, left unmapped
+AS_WRITTEN = "_as written"
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,7 @@ class Column:
     is_past: bool = False  # a time that lies in the future is rejected
     stored_as: str | None = None  # unless the file has that column too
     listed_in: str | None = None  # the input whose column of this name lists the known values
+    keeps_spelling: bool = False  # text is also stored untidied, under its name and `AS_WRITTEN`
 
 
 def optional(kind: Kind, *aliases: str, **traits: Any) -> Column:

@@ -1,6 +1,6 @@
 """Choosing the people to learn from, and fitting the model on all of them and on each fold."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -64,6 +64,11 @@ class Split(Result):
         codes = self.codes if with_copies else _unlabel_copies(self.codes, self.rows["_group"])
         return classes.as_labels(codes, self.targets, self.method.wants_joint)
 
+    def shown_labels(self) -> Labels:
+        """The labels, with their classes in the user's spelling."""
+        spellings = {target.name: target.shown_classes for target in self.targets}
+        return replace(self.labels(), classes=spellings)
+
     def folds(self) -> list[np.ndarray]:
         labels = self.labels()
         count = 3 if labels.is_labelled.sum() > MANY_LABELS else 5
@@ -83,7 +88,7 @@ class HeldOut(Result):
     rows: pl.DataFrame  # each `row` of the split, and its probabilities as `<model>=<target>`
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def split_people(shards: list[People], table: Table, apps: AppIndex, settings: Settings) -> Split:
     """Define the classes, choose the people to learn from, and find copies and leaks among them."""
     wants_joint = METHODS[settings.flow, settings.method].wants_joint
@@ -100,7 +105,6 @@ def split_people(shards: list[People], table: Table, apps: AppIndex, settings: S
     groups = splitting.group_copies(rows["person_id"], rows["_fingerprint"], is_distinctive)
     for target in targets:
         classes.refuse_too_few(_unlabel_copies(codes, groups)[target.name], table.source)
-        findings += classes.describe_classes(codes[target.name], target)
     rows, rare = drop_rare_apps(rows.with_columns(is_distinctive, _group=groups.rank("dense")))
     labels = classes.as_labels(codes, targets, wants_joint)
     if rare:

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.schemas import ID_KINDS, OTHER, UNKNOWN, Column, Kind
+from wayfolk.schemas import AS_WRITTEN, ID_KINDS, OTHER, UNKNOWN, Column, Kind
 from wayfolk.sensitive import split_words
 from wayfolk.storage.meanings import Conventions
 from wayfolk.tasks.desensitize import text
@@ -163,6 +163,9 @@ def _read_text(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
 
 def _read_labels(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     labels = _read_text(cells, parts)
+    if cells.column.keeps_spelling:
+        is_whole = labels["value"] == _join_text(cells, parts)
+        labels = labels.with_columns(parts[0].zip_with(is_whole, labels["value"]).alias(AS_WRITTEN))
     return labels.with_columns(mark=marks.mark_attribute(cells.name, labels["value"]))
 
 
@@ -172,7 +175,7 @@ def _read_coded(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     words = split_words(pl.lit(texts))
     rest = codes.rest if cells.reading.rewrite.values is not None else None
     code = pl.coalesce(
-        pl.when(words.is_in([*codes.spellings, OTHER])).then(words),
+        pl.when(words.is_in(list(codes.spellings))).then(words),
         *(
             pl.when(words.str.contains(one)).then(pl.lit(ours))
             for ours, one in codes.spellings.items()
@@ -180,13 +183,12 @@ def _read_coded(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
         pl.when(words.is_not_null()).then(pl.lit(rest, pl.String)),
     )
     is_strange = code.is_null() & words.is_not_null()
-    # Where only the known codes have a meaning, a row with another is of no use.
-    is_useless = ((code == OTHER) & (OTHER in (*codes.spellings, codes.rest))) | (
-        code.is_null() & (codes.rest == OTHER)
-    )
+    is_useless = code == OTHER if OTHER in codes.spellings else pl.lit(False)
+    if codes.rest == OTHER:  # only a row with a known code has a meaning
+        is_useless = ~code.is_in(list(codes.spellings)).fill_null(False)
     return pl.select(
         value=pl.when(~code.is_in([UNKNOWN, OTHER])).then(code),
-        filter=pl.when(is_useless).then(pl.lit("is of another kind")),
+        filter=pl.when(is_useless).then(pl.lit("is none that the flow uses")),
         note=pl.when(is_strange).then(pl.lit("has a code that is not known, and was left empty")),
         mark=pl.when(is_strange)
         .then(marks.mark_strange(texts))

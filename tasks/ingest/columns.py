@@ -1,5 +1,7 @@
 """Finding our columns in a file's header."""
 
+import re
+
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Header, Input
 from wayfolk.jobs.settings import find_nearest
@@ -8,6 +10,7 @@ from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.tasks.ingest.reader import Layout
 from wayfolk.tasks.ingest.sources import Request
 
+_UNNAMED = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # the last two are pandas' index
 _SINGLE_KINDS = ("label", "number", "age", "longitude", "latitude", "name", "surname")
 
 
@@ -84,7 +87,9 @@ def find_others(request: Request, layout: Layout, columns: dict[str, list[int]])
 def list_unread(layout: Layout, read: set[int]) -> list[int]:
     """The other positions. One that a header leaves unnamed holds row numbers, or nothing."""
     return [
-        k for k in range(layout.width) if k not in read and (not layout.header or layout.header[k])
+        k
+        for k in range(layout.width)
+        if k not in read and not (layout.header and _UNNAMED.fullmatch(layout.header[k]))
     ]
 
 

@@ -40,9 +40,20 @@ class OutboundModel(StackModel):
     plan: Plan
     candidates_only: bool
     needs: list[str] = []  # as `Version.needs`
+    keeps_case: bool = False  # format 1 gives the text in its reasons in lower case
+
+    @property
+    def recalls(self) -> bool:
+        """Whether a row that equals one of training's asks the same question.
+
+        With dated outcomes it is about another horizon, unless they run ahead of the logs.
+        """
+        plan = self.plan
+        is_learnt = plan.is_over_time and plan.periods.scored in plan.periods.labelled
+        return is_learnt or not plan.question
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def split_people(
     shards: list[Features], planned: Planned, tables: Tables, job: OutboundJob
 ) -> OutboundSplit:
@@ -118,7 +129,7 @@ def compare_as_published(split: Split, fitted: FittedStack) -> dict[str, Timed]:
     return run_comparisons(stack, training.features, training.labels, first, test.features)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def complete_model(model: StackModel, planned: Planned, split: OutboundSplit) -> OutboundModel:
     """The stack, with what scoring needs to build its features."""
     plan = planned.plan
@@ -131,6 +142,7 @@ def complete_model(model: StackModel, planned: Planned, split: OutboundSplit) ->
         plan=plan,
         candidates_only=split.candidates_only,
         needs=[name for name in plan.inputs if name == "labels"],
+        keeps_case=True,
     )
 
 
@@ -176,7 +188,7 @@ def _decide_filter(rows: pl.DataFrame, plan: Plan, job: OutboundJob) -> tuple[bo
     )
     if is_filtered:
         return True, [
-            f"The candidate filter is on: {effect} The report is about candidates; the others "
+            f"The candidate filter is on: {effect} The test is about candidates; the others "
             "score 0."
         ]
     return False, [f"The candidate filter was skipped: {effect}"]

@@ -61,12 +61,13 @@ class AppsJob(Job):
     """Cuts a numeric target into classes. Each number starts a band: age = [23, 30, 40, 50]."""
 
     def schemas(self, scoring: bool) -> dict[str, Schema]:
-        targets = {} if scoring else dict.fromkeys(self.targets, Column("label", nullable=True))
+        label = Column("label", nullable=True, keeps_spelling=True)
+        targets = {} if scoring else dict.fromkeys(self.targets, label)
         session = {"person_id": PERSON, "app_id": Column("key"), "start": TIME}
         session["end"] = optional("time", lenient=True)
         session["duration_s"] = DURATION
         session["launches"] = optional("amount", lenient=True)
-        session["kind"] = optional("coded", codes=EVENTS)
+        session["kind"] = optional("coded", "event_type", codes=EVENTS)
         installs = {"person_id": PERSON, "app_id": Column("keys", nullable=True)}
         return {
             "people": Schema({"person_id": PERSON} | targets, others="features"),

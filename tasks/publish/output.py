@@ -47,6 +47,7 @@ class RunResult:
     alerts: list[str]
     metrics: dict[str, Any]
     scores: Path | None
+    own_folder: Path  # in the workspace, also where `folder` is the run's `out`
 
     @property
     def report(self) -> Path:
@@ -120,7 +121,9 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
         _move_links(run, folder, out)
     shown = out or folder
     scored = shown / scores if scores else None
-    return RunResult(shown, version, about["as_of"], notes.headline, notes.alerts, metrics, scored)
+    return RunResult(
+        shown, version, about["as_of"], notes.headline, notes.alerts, metrics, scored, folder
+    )
 
 
 @node
@@ -189,11 +192,11 @@ def show_progress(percent: int, stage: str) -> None:
 
 
 @node
-def show_results(name: str, result: RunResult, results: Results) -> None:
+def show_results(name: str, result: RunResult, results: Results, link: str | None) -> None:
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
-        write_summary(result),
+        (f"**[Open the report]({link})**\n\n" if link else "") + write_summary(result),
         key=f"{key}-summary",
         description="The result, and the report's place",
     )

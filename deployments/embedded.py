@@ -15,8 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from wayfolk.deployments.hosting import PASSWORD, join_hosted_server
-from wayfolk.deployments.server import await_server, named_server, start_server, use_server
+from wayfolk.deployments.hosting import find_hosted_server, join_hosted_server
+from wayfolk.deployments.server import (
+    PASSWORD,
+    await_server,
+    named_server,
+    start_server,
+    use_server,
+)
 from wayfolk.jobs.job import Job
 from wayfolk.registry import definition
 
@@ -56,6 +62,12 @@ def call_on_server(call: Callable[[], Any]) -> Any:
     is_elsewhere = len({str(url).rstrip("/") for url in urls}) > 1
     # A subflow would go to the server of the caller's own flow.
     return Context().run(call) if is_elsewhere else call()
+
+
+def serves_reports() -> bool:
+    """Whether runs go to this workspace's `wayfolk serve`, the one server that has its reports."""
+    named = (named_server() or "").rstrip("/").replace("//localhost:", "//127.0.0.1:")
+    return named == find_hosted_server()
 
 
 @contextmanager

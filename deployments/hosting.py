@@ -10,12 +10,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wayfolk.deployments.server import await_server, named_server, start_server, use_server
+from wayfolk.deployments.server import (
+    PASSWORD,
+    await_server,
+    named_server,
+    start_server,
+    use_server,
+)
 from wayfolk.errors import InputError
 from wayfolk.storage.workspace import key_file, open_workspace, workspace
 from wayfolk.storage.writing import create_once, read_json, write_json
 
-PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 _NAMES_DATABASE = re.compile(r"PREFECT_(API|SERVER)_DATABASE_(CONNECTION_URL|DRIVER)")
 
 
@@ -59,14 +64,8 @@ def hosting(port: int) -> Iterator[str]:
 
 def join_hosted_server() -> None:
     """Send runs to this workspace's `wayfolk serve`, if that is up and no other server is named."""
-    note = workspace() / "server.json"
-    if not note.exists() or os.environ.get("PREFECT_API_AUTH_STRING"):
+    if os.environ.get("PREFECT_API_AUTH_STRING") or not (url := find_hosted_server()):
         return
-    try:
-        with _serve_lock():
-            return  # the note is all that a killed server left
-    except Timeout:
-        url = read_json(note)["url"]
     import httpx
 
     if named_server() in (None, url):
@@ -74,6 +73,18 @@ def join_hosted_server() -> None:
         user, _, secret = password.partition(":")
         if httpx.get(f"{url}/hello", auth=(user, secret), trust_env=False).is_success:
             use_server(url, password)
+
+
+def find_hosted_server() -> str | None:
+    """The API of this workspace's `wayfolk serve`, if that is up."""
+    note = workspace() / "server.json"
+    if not note.exists():
+        return None
+    try:
+        with _serve_lock():
+            return None  # the note is all that a killed server left
+    except Timeout:
+        return read_json(note)["url"]
 
 
 def _serve_lock() -> FileLock:

@@ -1,55 +1,54 @@
-# One job's two deployments, for a work pool. They are those that `wayfolk serve` registers.
+# One job's three deployments, for a work pool. They are those that `wayfolk serve` registers.
 #
 #   prefect work-pool create wayfolk --type process
-#   WAYFOLK_JOB=churn.toml WAYFOLK_FLOW=outbound \
-#       prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
+#   WAYFOLK_JOB=churn.toml prefect --no-prompt deploy --all --prefect-file deployments/prefect.yaml
 #   prefect worker start --pool wayfolk
 #
-# WAYFOLK_FLOW is the job's flow, with an underscore in next_location.
 # Where the job has no cron line, the deployment's schedule is switched off.
 name: wayfolk
-
-build:
-  - wayfolk.deployments.definitions.read_job:
-      id: job
-      path: "{{ $WAYFOLK_JOB }}"
-      flow: "{{ $WAYFOLK_FLOW }}"
 
 # The worker has Wayfolk installed, so there is no code to fetch.
 pull: []
 
 definitions:
-  pool: &pool
-    name: wayfolk
-    job_variables:
-      env:
-        PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "{{ job.heartbeat_s }}"
+  deployment: &deployment
+    name: "{{ job.name }}"
+    description: "{{ job.description }}"
+    tags: "{{ job.tags }}"
+    work_pool:
+      name: wayfolk
+      job_variables:
+        env:
+          PREFECT_FLOWS_HEARTBEAT_FREQUENCY: "{{ job.heartbeat_s }}"
+  scheduled: &scheduled
+    <<: *deployment
+    parameters:
+      job: "{{ job.parameters.job }}"
+      origin: "{{ job.parameters.origin }}"
+      out: "{{ job.parameters.out }}"
+      reveal: "{{ job.parameters.reveal }}"
+    schedules:
+      - slug: job-file
+        cron: "{{ job.cron }}"
+        day_or: "{{ job.day_or }}"
+        timezone: "{{ job.timezone }}"
+        active: "{{ job.is_scheduled }}"
 
 deployments:
-  - entrypoint: "wayfolk.flows.{{ $WAYFOLK_FLOW }}.{{ $WAYFOLK_FLOW }}"
-    name: "{{ job.run.name }}"
-    description: "{{ job.run.description }}"
-    tags: "{{ job.run.tags }}"
-    parameters:
-      job: "{{ job.run.parameters.job }}"
-      out: "{{ job.run.parameters.out }}"
-      reveal: "{{ job.run.parameters.reveal }}"
-    schedules:
-      - cron: "{{ job.run.cron }}"
-        timezone: "{{ job.run.timezone }}"
-        active: "{{ job.run.is_scheduled }}"
-    work_pool: *pool
+  - <<: *scheduled
+    entrypoint: wayfolk.deployments.pool.run
+    build:
+      - wayfolk.deployments.pool.read_job: { id: job, kind: run }
 
-  - entrypoint: "wayfolk.flows.{{ $WAYFOLK_FLOW }}.score"
-    name: "{{ job.score.name }}"
-    description: "{{ job.score.description }}"
-    tags: "{{ job.score.tags }}"
+  - <<: *scheduled
+    entrypoint: wayfolk.deployments.pool.score
+    build:
+      - wayfolk.deployments.pool.read_job: { id: job, kind: score }
+
+  - <<: *deployment
+    entrypoint: wayfolk.deployments.pool.promote
+    build:
+      - wayfolk.deployments.pool.read_job: { id: job, kind: promote }
     parameters:
-      job: "{{ job.score.parameters.job }}"
-      out: "{{ job.score.parameters.out }}"
-      reveal: "{{ job.score.parameters.reveal }}"
-    schedules:
-      - cron: "{{ job.score.cron }}"
-        timezone: "{{ job.score.timezone }}"
-        active: "{{ job.score.is_scheduled }}"
-    work_pool: *pool
+      job: "{{ job.parameters.job }}"
+      origin: "{{ job.parameters.origin }}"

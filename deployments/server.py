@@ -17,6 +17,7 @@ Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 
+PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 PAUSES_S = (0.02, 0.05, 0.1, 0.2, 0.2, 0.5, 0.5, 1, 1, 2)
 BUSY = 503
 BOOT_TIMEOUT_S = 300
@@ -76,7 +77,7 @@ def start_server(
 ) -> subprocess.Popen[bytes]:
     """Begin to boot. `communicate()` stops the server.
 
-    A temporary one has no UI or scheduler, and of Prefect's settings only those given here.
+    A temporary one has no UI, reports or scheduler, and only these of Prefect's settings.
     """
     mode = "temporary" if is_temporary else "lasting"
     inherited = {
@@ -132,7 +133,10 @@ def _serve(descriptor: int, is_temporary: bool) -> None:
     import uvicorn
     from prefect.server.api.server import create_app
 
-    app = Retrying(create_app(ephemeral=is_temporary, final=True))
+    from wayfolk.deployments.reports import Reports
+
+    api = Retrying(create_app(ephemeral=is_temporary, final=True))
+    app = api if is_temporary else Reports(api, os.environ[PASSWORD])
     gc.freeze()
     gc.enable()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))

@@ -8,19 +8,17 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Generic, TypeVar
-from uuid import UUID
 
-from prefect import Flow, get_client
+from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from pydantic import Field
 
 from wayfolk.cores import available_cores
-from wayfolk.deployments.embedded import call_on_server
+from wayfolk.deployments.embedded import call_on_server, serves_reports
 from wayfolk.errors import InputError
-from wayfolk.jobs.loading import overrides_inputs
 from wayfolk.migrations import models as migrations
-from wayfolk.storage.history import PastRun
+from wayfolk.storage.history import PastRun, link_report
 from wayfolk.storage.interruption import noting_signals
 from wayfolk.storage.masking import mask_paths
 from wayfolk.storage.retention import clean_workspace
@@ -170,7 +168,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
         return promotion.judge_retrain(losses, in_use, new.model.leaks, job.schedule.min_test_rows)
 
     def _as_flow(self, body: Any, name: str, description: str | None) -> Flow[..., RunResult]:
-        """Prefect draws its form from the job's class, and a deployment imports a flow by name."""
+        """Prefect checks a job by its class, and imports a flow by name."""
         body.__module__, body.__doc__ = self.train.__module__, description
         body.__name__ = body.__qualname__ = name.replace("-", "_")
         body.__annotations__["job"] = self.job
@@ -211,8 +209,6 @@ def start_run(
     show_progress(0, "Reading the inputs")
     started = context.flow_run if (context := FlowRunContext.get()) else None
     due = started.expected_start_time if started and started.auto_scheduled else None
-    if started and started.deployment_id and not due:
-        job, out = _tell_trial(job, out, started.deployment_id)
     run = replace(open_run(job, as_of, out, reveal, due), kind=kind)
     check_out_files(run)
     return run
@@ -239,18 +235,6 @@ def _find_label_day(past: PastRun) -> date | None:
     return past.as_of if past.record.get("is_dated") else None
 
 
-def _tell_trial(job: AnyJob, out: Path | None, deployment: UUID) -> tuple[AnyJob, Path | None]:
-    """A run with other inputs than its deployment's is a trial, and spares that one's `out`."""
-    with get_client(sync_client=True) as client:
-        served = client.read_deployment(deployment).parameters
-    named = type(job).model_validate(served.get("job", job))
-    given, held = (one.model_dump(exclude_none=True) for one in (job, named))
-    if not overrides_inputs(given, held, Path.cwd()):
-        return job, out
-    is_served_out = out and str(out) == served.get("out")
-    return job.as_trial(), out.parent / "trial" / out.name if out and is_served_out else out
-
-
 def _publish(
     run: Run,
     tables: Tables,
@@ -267,7 +251,8 @@ def _publish(
             afterwards.enter_context(promotion.keeping_version(run.job.name, draft, takes_over))
         if run.job.output.postgres and not run.is_trial:
             send_scores(run, results, version, takes_over)
-        show_results(run.job.name, result, results)
+        link = link_report(result.own_folder) if serves_reports() else None
+        show_results(run.job.name, result, results, link)
         show_progress(100, "Done")
     if run.kind != "evaluate":
         promotion.announce_waiting(run.job.name)

@@ -24,12 +24,11 @@ def list_versions(
     rows = [("model", "version", "state", "flow", "method", "trained", "as of", "data", "result")]
     for versions in map(Versions, [name] if name else model_names()):
         versions.require()
-        states = {versions.waiting(): "waiting", versions.promoted(): "in use"}
-        for version in versions.all():
+        for version, state in versions.states().items():
             held = versions.record(version)
             about = held["flow"], held["job"]["method"], held["created"][:16].replace("T", " ")
             data = held["as_of"], held["data_fingerprint"], held["headline"]
-            rows.append((versions.name, version, states.get(version, ""), *about, *data))
+            rows.append((versions.name, version, state, *about, *data))
     if len(rows) == 1:
         print(f"There is no model in {workspace()}. Train one with: wayfolk run JOB")
         return

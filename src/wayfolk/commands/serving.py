@@ -3,15 +3,12 @@
 import os
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated
 
 from cyclopts import Parameter, validators
 
 from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS
-
-if TYPE_CHECKING:
-    from prefect.deployments.runner import RunnerDeployment
 
 Port = Annotated[
     int,
@@ -28,20 +25,21 @@ def serve(
     """Start Prefect's server and UI, or join the one in PREFECT_API_URL, and run the schedules."""
     from prefect.settings import get_current_settings
 
-    from wayfolk.deployments.hosting import PASSWORD, hosting, password_file
-    from wayfolk.deployments.serve import build_deployments, register, run_until_stopped
-    from wayfolk.deployments.server import named_server
+    from wayfolk.deployments.hosting import hosting, password_file
+    from wayfolk.deployments.serve import check_jobs, register, run_until_stopped
+    from wayfolk.deployments.server import PASSWORD, named_server
     from wayfolk.jobs.loading import load_job
 
     loaded = [load_job(path) for path in jobs or map(_write_example, FLOWS)]
-    deployments, is_joining = build_deployments(loaded), named_server()
+    check_jobs(loaded)
+    is_joining = named_server()
     with nullcontext(get_current_settings().ui_url) if is_joining else hosting(port) as address:
-        runner = register(loaded, deployments)
-        print(*map(_describe, deployments), sep="\n")
+        runner, lines = register(loaded)
+        print(*lines, sep="\n")
         if not is_joining:
             print(f"Password: in {PASSWORD if os.environ.get(PASSWORD) else password_file()}")
         print(f"Open {address} to start a run. Ctrl-C stops.", flush=True)
-        run_until_stopped(runner)
+        run_until_stopped(runner, loaded)
 
 
 def _write_example(flow: str) -> Path:
@@ -51,9 +49,3 @@ def _write_example(flow: str) -> Path:
         print(f"Generating example data in {job.parent}", flush=True)
         write_job(flow, job.parent)
     return job
-
-
-def _describe(deployment: "RunnerDeployment") -> str:
-    crons: list[Any] = [one.schedule for one in deployment.schedules or ()]
-    when = "".join(f'  at "{one.cron}", {one.timezone}' for one in crons)
-    return f"Serving {deployment.flow_name}/{deployment.name}{when}"

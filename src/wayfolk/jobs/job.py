@@ -53,6 +53,7 @@ class Job(Settings):
     # What a training run and a scoring run write, besides the report and the scores.
     further_output: ClassVar[dict[str, tuple[str, ...]]] = {}
     _is_trial: bool = PrivateAttr(False)
+    _file: Path | None = PrivateAttr(None)
 
     flow: str
     """The flow that this job is for."""
@@ -99,10 +100,41 @@ class Job(Settings):
         return self._is_trial
 
     @property
+    def file(self) -> Path | None:
+        """The job file that this was read from."""
+        return self._file
+
+    @property
+    def folder(self) -> Path:
+        """What a relative path starts from."""
+        return self._file.parent if self._file else Path.cwd()
+
+    @property
     def input_paths(self) -> tuple[Path, ...]:
         """Every file, folder and glob that training or scoring reads."""
         sources = [*flatten_inputs(dict(self.inputs)).values(), *self.score.inputs.values()]
         return tuple(source.path for source in sources if source and source.path)
+
+    @classmethod
+    def of_file(cls, file: Path, settings: dict[str, Any]) -> Self:
+        """The job of these settings, whose paths are relative to the job file."""
+        job = cls.model_validate(settings, context={"folder": file.parent})
+        job._file = file
+        return job
+
+    def with_paths(self, paths: dict[str, str], scoring: bool) -> Self:
+        """This job with other files for some inputs, in training or else in scoring."""
+        settings = self.model_dump(exclude_unset=True)
+        if scoring:
+            instead = settings.setdefault("score", {}).setdefault("inputs", {})
+            for name, path in paths.items():
+                instead[name] = _replace_source(instead.get(name), {"path": path})
+        else:
+            for name, path in paths.items():
+                _lay_over(settings["inputs"], name, {"path": path})
+        job = self.model_validate(settings, context={"folder": self.folder})
+        job._file = self._file
+        return job
 
     def as_trial(self) -> Self:
         trial = self.model_copy()
@@ -127,11 +159,7 @@ class Job(Settings):
         """This job with `[score.inputs]` laid over its inputs."""
         sources: dict[str, Any] = self.inputs.model_dump()
         for name, source in self.score.inputs.items():
-            given = source.model_dump(exclude_defaults=True)
-            group, _, key = name.rpartition(".")
-            held = sources[group] if group else sources
-            kept = {k: v for k, v in (held.get(key) or {}).items() if k not in SOURCES}
-            held[key] = kept | given
+            _lay_over(sources, name, source.model_dump(exclude_defaults=True))
         return self.model_copy(update={"inputs": self.inputs.model_validate(sources)})
 
     @field_validator("timezone")
@@ -158,3 +186,14 @@ class Job(Settings):
         for name in self.score.inputs.keys() - set(names):
             raise ValueError(f"score.inputs: unknown input '{name}'. {suggest(name, names)}")
         return self
+
+
+def _lay_over(sources: dict[str, Any], name: str, given: dict[str, Any]) -> None:
+    group, _, key = name.rpartition(".")
+    held = sources[group] if group else sources
+    held[key] = _replace_source(held.get(key), given)
+
+
+def _replace_source(held: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
+    """An input keeps its other keys, such as its columns."""
+    return {key: value for key, value in (held or {}).items() if key not in SOURCES} | given

@@ -25,16 +25,21 @@ def load_job(path: str | Path, overrides: Iterable[str] = ()) -> Job:
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
         raise InputError(f"{path.name}: not a TOML file in UTF-8: {error}") from None
     settings.setdefault("name", path.stem)
-    named, folder = deepcopy(settings), path.absolute().parent
+    named = deepcopy(settings)
     for override in overrides:
         _apply_override(settings, override)
+    job = validate_job(path.absolute(), settings)
+    return job.as_trial() if overrides_inputs(settings, named, job.folder) else job
+
+
+def validate_job(file: Path, settings: dict[str, Any]) -> Job:
+    """The job of a file's settings, or an error that names the keys at fault."""
     try:
-        job = job_class(settings.get("flow")).model_validate(settings, context={"folder": folder})
+        return job_class(settings.get("flow")).of_file(file, settings)
     except ValidationError as error:
-        raise InputError(f"{path.name}: {describe_faults(error)}") from None
+        raise InputError(f"{file.name}: {describe_faults(error)}") from None
     except InputError as error:
-        raise InputError(f"{path.name}: {error}") from None
-    return job.as_trial() if overrides_inputs(settings, named, folder) else job
+        raise InputError(f"{file.name}: {error}") from None
 
 
 def overrides_inputs(given: dict[str, Any], named: dict[str, Any], folder: Path) -> bool:

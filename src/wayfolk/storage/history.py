@@ -9,6 +9,7 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from filelock import FileLock
 
@@ -16,6 +17,7 @@ from wayfolk.storage.workspace import read_record, workspace
 from wayfolk.storage.writing import replacing
 
 _STAMP = "%Y%m%dT%H%M%S"
+REPORTS = "/reports/"  # where `wayfolk serve` has them
 BACKTEST_FILE = ".everyone.parquet"  # everyone's scores, where the user's file may be cut
 # Those of a run whose record does not list its own.
 _ROW_FILES = ("scores.csv", "scores.parquet", "stays.parquet", "ties.parquet", "to_label.csv")
@@ -58,6 +60,23 @@ def list_runs(name: str = "*") -> list[PastRun]:
     records = workspace().glob(f"runs/{name}/[0-9]*-*-????????T??????-*/run.json")
     runs = [PastRun(path.parent) for path in sorted(records, key=lambda path: path.stat().st_mtime)]
     return sorted(runs, key=lambda run: run.ended)
+
+
+def link_report(folder: Path) -> str:
+    """The address of a run's report. It names no host or port, so it holds through a tunnel."""
+    return REPORTS + quote(f"{folder.parent.name}/{folder.name}")
+
+
+def find_report(address: str) -> Path | None:
+    """The report that an unquoted address stands for. No link may lead to another file."""
+    found = re.fullmatch(rf"{REPORTS}(\w[\w.-]{{0,99}})/(\w[\w-]{{0,99}})", address)
+    if not found:
+        return None
+    runs = Path(os.path.realpath(workspace() / "runs" / found[1]))
+    folder = Path(os.path.realpath(runs / found[2]))  # it may be `latest`
+    report = folder / "report.html"
+    is_run = folder.parent == runs and os.path.isfile(folder / "run.json")  # noqa: PTH113
+    return report if is_run and report.is_file() and not report.is_symlink() else None
 
 
 def lock_folder(folder: Path) -> FileLock:

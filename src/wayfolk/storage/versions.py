@@ -53,6 +53,11 @@ class Versions:
         newest = next(reversed(self.all()), None)
         return newest if newest != self.promoted() else None
 
+    def states(self) -> dict[str, str]:
+        """Each version, oldest first, with "in use", "waiting" or nothing."""
+        states = {self.waiting(): "waiting", self.promoted(): "in use"}
+        return {version: states.get(version, "") for version in self.all()}
+
     def require(self) -> None:
         """Stop if no model has this name."""
         if not self.all():

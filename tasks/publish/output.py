@@ -51,6 +51,7 @@ class RunResult:
     alerts: list[str]
     metrics: dict[str, Any]
     scores: Path | None
+    own_folder: Path  # in the workspace, also where `folder` is the run's `out`
 
     @property
     def report(self) -> Path:
@@ -128,7 +129,7 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     shown = out or folder
     scored = shown / scores if scores else None
     headline = f"{notes.subject} {notes.headline}".strip()
-    return RunResult(shown, version, about["as_of"], headline, notes.alerts, metrics, scored)
+    return RunResult(shown, version, about["as_of"], headline, notes.alerts, metrics, scored, folder)
 
 
 @node
@@ -223,11 +224,11 @@ def show_progress(percent: int, stage: str) -> None:
 
 
 @node
-def show_results(name: str, result: RunResult, results: Results) -> None:
+def show_results(name: str, result: RunResult, results: Results, link: str | None) -> None:
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
-        write_summary(result, results.notes.advice),
+        (f"**[Open the report]({link})**\n\n" if link else "") + write_summary(result, results.notes.advice),
         key=f"{key}-summary",
         description="The result, and the report's place",
     )

@@ -197,7 +197,7 @@ class OutboundJob(StayRules, Job):
         event = {"category": Column("category"), "value": optional("number", lenient=True)}
         people = {"person_id": PERSON, **label, "time": optional("time"), **AGE}
         takes_dates = self.method == "auto" and bool(self.inputs.labels or self.list_logs())
-        schemas = self.inputs.signalling_schemas() | {
+        schemas = self.inputs.signalling_schemas(self) | {
             "people": Schema(people, "features", may_number_rows=True, takes_dates=takes_dates),
             "calls": Schema(record | calls | usage, is_log=True),
             "web": Schema(record | web | usage, is_log=True),

@@ -6,15 +6,17 @@ from real_data import DATA
 
 from wayfolk.jobs.signalling import StayRules
 from wayfolk.models.sphere import to_points_km
-from wayfolk.tasks.features.stays.cleaning import extract_stays, read_limits
+from wayfolk.tasks.features.stays.cleaning import extract_stays
 from wayfolk.tasks.features.stays.locating import name_places
+from wayfolk.tasks.features.stays.runs import read_limits
+from wayfolk.tasks.features.stays.service import date_sighted
 from wayfolk.tasks.features.stays.tracks import key_cells, list_cells, pack_tracks
 
 
 def clean(*files, method="auto", longer_than_ms=None, **rules):
     """The stays, with positions, and the people of frames of records, each frame a file."""
     files = [key_cells(records) for records in files]
-    cells = name_places(list_cells(pl.concat(files))).with_columns(is_inside=True)
+    cells = name_places(date_sighted(list_cells(pl.concat(files)))).with_columns(is_inside=True)
     tracks = pl.concat([pack_tracks(records) for records in files])
     limits = read_limits(StayRules(**rules), method)
     stays, people = extract_stays(tracks, cells, limits, longer_than_ms)

@@ -97,7 +97,9 @@ def list_visits(shard: Stays, places: Places) -> pl.LazyFrame:
     """The stays, in order. A person with none is taken to be where they were last seen."""
     seen = shard.people.filter(stays=0).select("person_id", "place_id", start="last_seen")
     seen = seen.join(places.places.lazy().drop("is_inside"), on="place_id")
-    return pl.concat([shard.stays, seen], how="diagonal").sort("person_id", "start", "place_id")
+    return pl.concat([shard.list_foreseeable(), seen], how="diagonal").sort(
+        "person_id", "start", "place_id"
+    )
 
 
 def use_known_names(visits: pl.DataFrame, known: pl.DataFrame, places: Places) -> pl.DataFrame:

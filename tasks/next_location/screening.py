@@ -10,7 +10,7 @@ from wayfolk.models.next_location.histories import Histories
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.artifacts import Named
 from wayfolk.tasks.features.stays.cleaning import PASSES, STEPS
-from wayfolk.tasks.features.stays.signalling import Stays
+from wayfolk.tasks.features.stays.signalling import STAY_COLUMNS, Stays
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.results import Notes, Result
@@ -56,8 +56,10 @@ def screen_people(shards: list[Stays], method: str, min_records_per_day: float |
     ).collect()
     notes = Notes(findings=findings, metrics=counts.row(0, named=True), quality={"funnel": []})
     return Screened(
-        stays=pl.concat(_list_stays(shard, shard.people.filter(is_kept)) for shard in shards),
-        visits=pl.concat(_list_stays(shard, sample) for shard in shards),
+        stays=pl.concat(
+            _keep(shard.stays, shard.people.filter(is_kept)) for shard in shards
+        ).select(STAY_COLUMNS),
+        visits=pl.concat(_keep(shard.list_foreseeable(), sample) for shard in shards),
         notes=notes + _describe_funnel(people, filters) if _is_signalling(people) else notes,
     )
 
@@ -107,8 +109,8 @@ def _is_signalling(people: pl.LazyFrame) -> bool:
     return STEPS[0] in people.collect_schema()
 
 
-def _list_stays(shard: Stays, people: pl.LazyFrame) -> pl.LazyFrame:
-    return shard.stays.join(people, on="person_id", how="semi", maintain_order="left")
+def _keep(stays: pl.LazyFrame, people: pl.LazyFrame) -> pl.LazyFrame:
+    return stays.join(people, on="person_id", how="semi", maintain_order="left")
 
 
 def _describe_funnel(people: pl.LazyFrame, filters: list[Filter]) -> Notes:

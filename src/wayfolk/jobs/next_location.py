@@ -63,7 +63,7 @@ class NextLocationJob(StayRules, Job):
     def schemas(self, scoring: bool) -> dict[str, Schema]:
         visit = {"person_id": PERSON, "time": Column("time", is_past=True, aliases=("start",))}
         visit |= {"place_id": Column("key"), "end": optional("time"), "category": optional("text")}
-        return self.inputs.signalling_schemas() | {
+        return self.inputs.signalling_schemas(self) | {
             "visits": Schema(visit | position_columns(required=False, nullable=True), is_log=True),
             "pois": Schema(position_columns() | {"category": Column("text")}),
             "people": Schema({"person_id": PERSON} | AGE),

@@ -15,7 +15,7 @@ from pydantic import (
 
 from wayfolk.jobs.inputs import Input, Inputs, JobPath
 from wayfolk.jobs.settings import Settings
-from wayfolk.schemas import PERSON, TIME, Column, Schema, fold_header
+from wayfolk.schemas import PERSON, TIME, Column, Schema, fold_header, optional
 
 _SYSTEMS = {"wgs84": "WGS-84", "epsg:4326": "WGS-84", "gcj02": "GCJ-02", "bd09": "BD-09"}
 _UNITS = {"s(ec(ond)?s?)?": 1, "m(in(ute)?s?)?": 60, "h((ou)?rs?)?": 3600, "d(ays?)?": 86_400}
@@ -41,6 +41,7 @@ Duration = Annotated[
     PlainSerializer(_write_duration, when_used="json"),
     WithJsonSchema({"type": "string"}),
 ]
+Positions = Literal["masts", "gps"]
 Crs = Annotated[
     Literal["WGS-84", "GCJ-02", "BD-09"],
     BeforeValidator(lambda name: _SYSTEMS.get(fold_header(str(name)), name)),
@@ -79,19 +80,25 @@ class SignallingInputs(Inputs):
     signalling: LocatedInput | None = None
     """Records of `person_id`, `time`, and `cell_id` or `lon` and `lat` or both."""
     cells: LocatedInput | None = None
-    """Each `cell_id` with its `lon` and `lat`. Needless when the records have coordinates."""
+    """Each `cell_id` with its `lon` and `lat`, and any `zone`, `valid_from` and `valid_until`."""
 
-    def signalling_schemas(self) -> dict[str, Schema]:
+    def signalling_schemas(self, rules: "StayRules") -> dict[str, Schema]:
         """The columns of `signalling` and `cells`."""
         cell = Column("key", required=False, listed_in="cells")
-        position = position_columns(required=False, nullable=self.cells is not None)
+        may_be_unplaced = not rules.skip_unknown_cells
+        position = position_columns(False, nullable=may_be_unplaced or self.cells is not None)
+        listed = {"cell_id": Column("key"), "zone": optional("text")}
+        listed |= {"valid_from": optional("date"), "valid_until": optional("date")}
         return {
             "signalling": Schema(
                 {"person_id": PERSON, "time": TIME, "cell_id": cell} | position,
                 one_of=(("cell_id",), ("lon", "lat")),
                 is_log=True,
             ),
-            "cells": Schema({"cell_id": Column("key")} | position_columns()),
+            "cells": Schema(
+                listed | position_columns(False, may_be_unplaced),
+                one_of=(("lon", "lat"), ("zone",)),
+            ),
         }
 
 
@@ -117,7 +124,13 @@ class StayRules(Settings):
     ping_pong_km: PositiveFloat = 2
     """Cells up to this far apart may pass a phone back and forth while it stays put."""
     grid_m: PositiveFloat | None = None
-    """For records with a phone's own position and not a mast's: places are squares this wide."""
+    """Places are squares this wide, by the records' own positions."""
+    positions: Positions | None = None
+    """Whether the records' positions are of `masts`, or a phone's own by `gps`. Told if absent."""
+    infer_stays: bool = True
+    """Whether `auto` uses a person's other records to find stays that sparse ones only touch."""
+    skip_unknown_cells: bool = False
+    """With true, time at a cell with no known position is a silence, and does not end a stay."""
 
     def stay_rules(self) -> "StayRules":
         """These keys alone, so that stored stays do not depend on the rest of a job."""

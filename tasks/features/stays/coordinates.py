@@ -11,6 +11,7 @@ from wayfolk.jobs.signalling import Area
 from wayfolk.tasks.node import node
 
 KM_PER_DEGREE = 111.195
+NOWHERE = (pl.col("lon") == 0) & (pl.col("lat") == 0)  # what exports write for no position
 # GCJ-02 is defined on the Krasovsky ellipsoid, and only inside this box.
 _AXIS_M, _ECCENTRICITY_2 = 6_378_245.0, 0.00669342162296594323
 _WEST, _SOUTH, _EAST, _NORTH = 72.004, 0.8293, 137.8347, 55.8271

@@ -1,33 +1,33 @@
 """The nodes that say which places there are: where each lies, and what it is for."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import polars as pl
-import shapely
 from scipy.spatial import KDTree
 
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
 from wayfolk.jobs.job import Job
-from wayfolk.jobs.signalling import Crs, LocatedInput
+from wayfolk.jobs.signalling import Crs, LocatedInput, Positions
 from wayfolk.models.sphere import to_points_km
 from wayfolk.sensitive import is_sensitive, warn_of_unjudged
 from wayfolk.storage.tables import Table, Tables
-from wayfolk.tasks.features.stays import coordinates
-from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE, refuse_swapped, to_wgs84
+from wayfolk.tasks.features.stays import coordinates, service
+from wayfolk.tasks.features.stays.coordinates import NOWHERE, refuse_swapped, to_wgs84
 from wayfolk.tasks.features.stays.tracks import Pack, commonest_positions, key_cells
+from wayfolk.tasks.features.stays.voronoi import REACH_KM
 from wayfolk.tasks.ingest.quality import add_late_rejections, limit_rejections
 from wayfolk.tasks.node import cached_task, node
 from wayfolk.tasks.results import Notes, Result
 
-REACH_KM = 5  # no mast speaks for a point of interest, or for land, further off than this
-_NOWHERE = (pl.col("lon") == 0) & (pl.col("lat") == 0)  # what exports write for no position
-
 
 class Places(Result):
     places: pl.DataFrame  # `place_id`, `lon`, `lat`, `category`, and if it `is_inside` the area
-    cells: pl.DataFrame | None = None  # each `cell` with its place; none for ready visits
+    cells: pl.DataFrame | None = None  # each `cell` and time of service; none for ready visits
+    zones: pl.DataFrame | None = None  # each `place_id` with the `zone` that `cells` gives it
+    has_masts: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,29 +45,45 @@ class MapRules:
         return cls(crs, area, job.method == "auto", job.allow_sensitive)
 
 
-@cached_task(version=1)
-def locate_cells(packs: list[Pack], tables: Tables, source: str, rules: MapRules) -> Places:
+@cached_task(version=2)
+def locate_cells(
+    packs: list[Pack], tables: Tables, source: str, rules: MapRules, positions: Positions
+) -> Places:
     """Give each cell that was listed or seen a place, and count the rows that have none."""
-    seen = commonest_positions(pl.concat(pack.cells for pack in packs))
-    is_nowhere = _NOWHERE.fill_null(False)
+    sightings = pl.concat(pack.cells for pack in packs)
+    seen, is_nowhere = service.date_sighted(sightings), NOWHERE.fill_null(False)
     cells = _read_positions(seen.filter(~is_nowhere), source, rules.crs["signalling"])
-    findings: list[str] = []
-    if "cells" in tables:
-        listed, findings = _read_cell_list(tables["cells"], rules.crs["cells"])
-        unlisted = cells.drop_nulls("lon").join(listed, on="cell", how="anti")
-        cells = pl.concat([listed, unlisted], how="diagonal")
-    lost = seen.join(cells, on="cell", how="anti")
+    if positions == "gps":
+        from wayfolk.tasks.features.stays.gps import gather_squares
+
+        cells = gather_squares(cells)
+    elif table := tables.get("cells"):
+        timezone = cast(
+            pl.Datetime, packs[0].tracks.explode("time").collect_schema()["time"]
+        ).time_zone
+        listed = read_cell_list(table.read(), table.source, rules.crs["cells"], timezone)
+        unlisted = cells.drop_nulls("lon").join(listed.drop_nulls("lon"), "cell", "anti")
+        unlisted = unlisted.join(listed.select("cell", "zone"), "cell", "left")
+        cells = pl.concat([listed.join(unlisted, "cell", "anti"), unlisted], how="diagonal")
+    cells = name_places(cells.drop("rows"))
+    lost = commonest_positions(sightings).join(cells, on="cell", how="anti")
     unknown, nowhere = (int(lost.filter(why)["rows"].sum()) for why in (~is_nowhere, is_nowhere))
     rejected = {
         "cell_id is an unknown cell, not listed in `cells`": unknown,
-        "lon and lat are both 0, which is no position": nowhere,
+        "lon and lat are empty or both 0, which is no position": nowhere,
+        "time lies outside the cell's dates of service": service.count_unserved(
+            cells, packs, sightings
+        ),
     }
-    cells = name_places(cells).select("cell", "cell_id", "place_id", "lon", "lat").sort("cell")
+    zones = with_absent(cells, zone=pl.String).group_by("place_id").agg(pl.min("zone")).drop_nulls()
     places, alerts = _describe_places(cells.unique("place_id"), tables, source, rules)
+    inside = places.select("place_id", "is_inside")
     return Places(
-        cells=cells.join(places.select("place_id", "is_inside"), on="place_id"),
+        cells=cells.drop("zone", strict=False).join(inside, "place_id", maintain_order="left"),
         places=places,
-        notes=Notes(alerts=alerts, findings=findings, rejected={"signalling": rejected}),
+        zones=zones.sort("place_id") if len(zones) else None,
+        has_masts=positions == "masts",
+        notes=Notes(alerts=alerts, rejected={"signalling": rejected}),
     )
 
 
@@ -79,7 +95,7 @@ def locate_visits(tables: Tables, rules: MapRules) -> Places:
 
     def commonest(*names: str) -> pl.DataFrame:
         rows = visits.scan().drop_nulls(names).group_by("place_id", *names).len().collect()
-        rows = rows.filter(~_NOWHERE) if "lon" in names else rows
+        rows = rows.filter(~NOWHERE) if "lon" in names else rows
         rows = rows.sort(-pl.col("len").cast(int), *names)
         return rows.unique("place_id", keep="first").drop("len")
 
@@ -107,12 +123,19 @@ def name_places(cells: pl.DataFrame) -> pl.DataFrame:
     """Add `place_id`: cells at one position are one place, named by the first of their ids.
 
     A position with no `cell_id` is named `lon,lat`, and a cell with no position is its own place.
+    Where a cell moved, its places are named `id@lon,lat`. The cells come in order of service.
     """
     cells = cells.with_columns(pl.col("lon", "lat").round(6))
     name = pl.coalesce(pl.col("cell_id").min().over("lon", "lat"), pl.format("{},{}", "lon", "lat"))
-    return cells.with_columns(
+    cells = cells.with_columns(
         place_id=pl.when(pl.col("lon").is_null()).then("cell_id").otherwise(name)
     )
+    has_moved = pl.any_horizontal(
+        pl.min(axis).over("place_id") < pl.max(axis).over("place_id") for axis in ("lon", "lat")
+    )
+    located = pl.format("{}@{},{}", "place_id", "lon", "lat")
+    cells = cells.with_columns(place_id=pl.when(has_moved).then(located).otherwise("place_id"))
+    return cells.sort("cell", "from_ms")
 
 
 def label_places(places: pl.DataFrame, pois: pl.DataFrame, by_share: bool) -> pl.DataFrame:
@@ -139,37 +162,17 @@ def label_places(places: pl.DataFrame, pois: pl.DataFrame, by_share: bool) -> pl
     return labelled.with_columns(category=pl.coalesce("category", "label")).drop("label")
 
 
-def draw_polygons(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """Return each position's Voronoi polygon in degrees, cut off at `REACH_KM`."""
-    squeeze = np.array([np.cos(np.radians(np.median(lat))), 1])
-    sites, site = np.unique(np.column_stack([lon, lat]) * squeeze, axis=0, return_inverse=True)
-    reach = shapely.buffer(shapely.points(sites), REACH_KM / KM_PER_DEGREE, quad_segs=4)
-    if len(sites) > 1:
-        frame = shapely.box(*shapely.total_bounds(reach))
-        diagram = shapely.voronoi_polygons(
-            shapely.multipoints(sites), extend_to=frame, ordered=True
-        )
-        polygons = shapely.get_parts(diagram)
-        is_wide = ~shapely.contains(reach, polygons)
-        polygons[is_wide] = shapely.intersection(
-            shapely.make_valid(polygons[is_wide]), reach[is_wide]
-        )
-        reach = polygons
-    polygons = shapely.transform(reach, lambda corners: (corners / squeeze).round(6))
-    return shapely.orient_polygons(polygons)[site]
-
-
 def _read_positions(rows: pl.DataFrame, source: str, crs: str) -> pl.DataFrame:
     refuse_swapped(rows, source)
     return to_wgs84(rows, crs).with_columns(pl.col("lon", "lat").round(6))
 
 
-def _read_cell_list(table: Table, crs: str) -> tuple[pl.DataFrame, list[str]]:
-    rows = key_cells(table.read().filter(~_NOWHERE)).with_columns(rows=pl.lit(1, pl.Int64))
-    positions = rows.unique(["cell", "lon", "lat"])["cell"]
-    moved = positions.filter(positions.is_duplicated()).n_unique()
-    finding = f"cells: where a cell has several positions ({moved:,} do), the commonest was taken."
-    return _read_positions(commonest_positions(rows), table.source, crs), [finding] if moved else []
+def read_cell_list(rows: pl.DataFrame, source: str, crs: str, timezone: str | None) -> pl.DataFrame:
+    """The listed cells, a row for each time of service."""
+    coordinates.refuse_half_position(rows.columns, source)
+    rows = key_cells(with_absent(rows, lon=pl.Float64, lat=pl.Float64))
+    listed = service.date_listed(rows.filter(~NOWHERE.fill_null(False)), source, timezone)
+    return _read_positions(listed, source, crs)
 
 
 def _describe_places(

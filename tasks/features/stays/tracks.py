@@ -6,7 +6,9 @@ import polars_hash
 
 from wayfolk.frames import with_absent
 from wayfolk.storage.artifacts import Artifact
-from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE
+from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE, NOWHERE
+
+_SIGHTED_DEGREES = 0.02  # a cell's positions are told apart no finer than this
 
 
 class Pack(Artifact):
@@ -24,6 +26,9 @@ def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
         keys.append(polars_hash.col("cell_id").nchash.xxh3_64().reinterpret(signed=True))
     if "lon" in rows.columns:
         rows = _snap(rows, grid_m).drop("cell_id", strict=False) if grid_m else rows
+        is_whole = pl.col("lon").is_not_null() & pl.col("lat").is_not_null()
+        unplaced = None if keys else 0.0  # with no cell either, the row is nowhere
+        rows = rows.with_columns(pl.when(is_whole).then(pl.col("lon", "lat")).otherwise(unplaced))
         lon, lat = ((pl.col(name) * 1e6).round().cast(pl.Int64) for name in ("lon", "lat"))
         keys.append(lon * 2**28 + lat)
     return rows.with_columns(cell=pl.coalesce(keys))
@@ -40,20 +45,33 @@ def pack_tracks(records: pl.DataFrame) -> pl.DataFrame:
 
 
 def list_cells(records: pl.DataFrame) -> pl.DataFrame:
-    """Return `cell`, `cell_id`, `lon`, `lat` and `rows` for each cell of keyed records."""
+    """Where keyed records put each `cell`: `cell_id`, `lon`, `lat`, `rows`, `first_ms`, `last_ms`.
+
+    A cell has several rows if its positions lie far apart.
+    """
     position = [name for name in ("lon", "lat") if name in records.columns]
     named = [pl.first("cell_id")] if "cell_id" in records.columns else []
-    seen = records.group_by("cell", *position).agg(*named, rows=pl.len().cast(pl.Int64))
-    return commonest_positions(with_absent(seen, cell_id=pl.String, lon=pl.Float64, lat=pl.Float64))
+    seen = records.group_by("cell", *position).agg(
+        *named,
+        rows=pl.len().cast(pl.Int64),
+        first_ms=pl.min("time").dt.epoch("ms"),
+        last_ms=pl.max("time").dt.epoch("ms"),
+    )
+    seen = with_absent(seen, cell_id=pl.String, lon=pl.Float64, lat=pl.Float64).with_columns(
+        east=pl.col("lon") // _SIGHTED_DEGREES, north=pl.col("lat") // _SIGHTED_DEGREES
+    )
+    area = ["cell", "east", "north"]
+    spans = seen.group_by(area).agg(pl.min("first_ms"), pl.max("last_ms"))
+    return commonest_positions(seen, *area[1:]).join(spans, area, nulls_equal=True).drop(area[1:])
 
 
-def commonest_positions(cells: pl.DataFrame) -> pl.DataFrame:
-    """Keep one row a `cell`: the position that most of its `rows` give, and all of those rows."""
+def commonest_positions(cells: pl.DataFrame, *by: str) -> pl.DataFrame:
+    """Keep one row a `cell` and `by`: the position that most `rows` give, and all of those rows."""
     return (
-        cells.group_by("cell", "lon", "lat")
+        cells.group_by("cell", *by, "lon", "lat")
         .agg(pl.first("cell_id"), pl.sum("rows"))
         .sort(pl.col("lon").is_null(), -pl.col("rows"), "lon", "lat")
-        .group_by("cell")
+        .group_by("cell", *by)
         .agg(pl.first("cell_id", "lon", "lat"), pl.sum("rows"))
     )
 
@@ -62,4 +80,5 @@ def _snap(rows: pl.DataFrame, grid_m: float) -> pl.DataFrame:
     tall = grid_m / (1000 * KM_PER_DEGREE)
     lat = ((pl.col("lat") / tall).floor() + 0.5) * tall
     wide = tall / lat.radians().cos()
-    return rows.with_columns(lon=((pl.col("lon") / wide).floor() + 0.5) * wide, lat=lat)
+    lon = ((pl.col("lon") / wide).floor() + 0.5) * wide
+    return rows.with_columns(lon=pl.when(~NOWHERE).then(lon), lat=pl.when(~NOWHERE).then(lat))

@@ -14,3 +14,13 @@ def to_points_km(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
     lon, lat = np.radians(lon), np.radians(lat)
     unit = [np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)]
     return EARTH_RADIUS_KM * np.stack(unit, axis=-1)
+
+
+def measure_km(origins: np.ndarray, destinations: np.ndarray) -> np.ndarray:
+    """The great-circle distance between rows of longitude and latitude.
+
+    >>> measure_km(np.array([[0.0, 0.0]]), np.array([[90.0, 0.0]])).round().tolist()
+    [10008.0]
+    """
+    chord_km = np.linalg.norm(to_points_km(*origins.T) - to_points_km(*destinations.T), axis=-1)
+    return 2 * EARTH_RADIUS_KM * np.arcsin((chord_km / (2 * EARTH_RADIUS_KM)).clip(max=1))

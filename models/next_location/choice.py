@@ -14,13 +14,14 @@ from wayfolk.models.next_location.ranker import CandidateRanker
 from wayfolk.models.next_location.rankings import NextPlaceModel, Ranking, mix
 
 RANKER, MARKOV, MOST_FREQUENT = "Candidate ranker", "Markov", "Most frequent place"
+WEIGHTED_MARKOV = "Weighted Markov"
 _HALVED, _FORTNIGHT_S = "Ranker with 50% most frequent place", 14 * 86_400
 _FEWEST_QUERIES, _MOST_QUERIES = 30, 20_000
 _NETWORK_SHARES = (0.1, 0.3)
 COUNTING_BASELINES: dict[str, NextPlaceModel] = {
     MOST_FREQUENT: MarkovChain(order=0),
     MARKOV: MarkovChain(order=1),
-    "Weighted Markov": MarkovChain(order=5),
+    WEIGHTED_MARKOV: MarkovChain(order=5),
 }
 
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytorch_lightning as lightning
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy, dropout, nll_loss
+from torch.nn.functional import dropout, nll_loss
 
 from wayfolk.models.networks import fit_network, one_cycle, read_weights, seeded, shuffled_batches
-from wayfolk.models.next_location.ranker import Candidates
+from wayfolk.models.next_location.ranker import WAITS, Candidates
 
 _EMBEDDING, _HIDDEN = 64, 64
 _WHOLE_SOFTMAX = 5000  # past this many places, rare ones share a branch of an adaptive softmax
@@ -67,26 +67,30 @@ class Scorer(lightning.LightningModule):
             self.register_buffer(f"{name}_spread", torch.tensor(_spread(sample)))
         features, context = candidates.features.shape[1], candidates.context.shape[1]
         self.candidate, self.context = nn.Linear(features, _HIDDEN), nn.Linear(context, _HIDDEN)
-        self.deeper, self.score = nn.Linear(_HIDDEN, _HIDDEN // 2), nn.Linear(_HIDDEN // 2, 1)
-        self.direct, self.elsewhere = nn.Linear(features, 1), nn.Linear(context, 1)
+        self.deeper, self.score = nn.Linear(_HIDDEN, _HIDDEN // 2), nn.Linear(_HIDDEN // 2, WAITS)
+        self.direct, self.elsewhere = nn.Linear(features, 1), nn.Linear(context, WAITS)
 
     def forward(
         self, is_there: torch.Tensor, features: torch.Tensor, context: torch.Tensor
     ) -> torch.Tensor:
-        """Return a row of scores a query, the last for a place that is no candidate."""
+        """Return scores by query, place and wait. The last place is any that is no candidate."""
         features, context = self._scale("feature", features), self._scale("context", context)
         query = is_there.nonzero()[:, 0]
         kept = dropout(features.new_ones(len(context), features.shape[1]), 0.1, self.training)
         features = features * kept.index_select(0, query)
         about = self.context(dropout(context, 0.3, self.training)).index_select(0, query)
         hidden = self.deeper((self.candidate(features) + about).relu()).relu()
-        scores = torch.full_like(is_there, -torch.inf, dtype=torch.float32)
-        scores = scores.masked_scatter(is_there, self.score(hidden) + self.direct(features))
-        return torch.cat([scores, self.elsewhere(context)], dim=1)
+        found = self.score(hidden) + self.direct(features)
+        scores = found.new_full((*is_there.shape, WAITS), -torch.inf)
+        scores = scores.masked_scatter(is_there[..., None], found)
+        return torch.cat([scores, self.elsewhere(context)[:, None]], dim=1)
 
     def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
-        """Cross-entropy of the place that came next."""
-        return cross_entropy(self(*batch[:-1]), batch[-1])
+        """The mean of two cross-entropies: of the next place, and of that place with its wait."""
+        scores, (place, wait) = self(*batch[:-1]), batch[-1].T
+        query = torch.arange(len(scores), device=scores.device)
+        there = scores.flatten(1).log_softmax(dim=1).view_as(scores)[query, place]
+        return -(there.logsumexp(dim=1) + there[query, wait]).mean() / 2
 
     def _scale(self, name: str, rows: torch.Tensor) -> torch.Tensor:
         """Clipped to what training saw, since a history may grow far longer than it was then."""
@@ -100,7 +104,7 @@ class Scorer(lightning.LightningModule):
 def train_scorer(
     candidates: Candidates, answers: np.ndarray, epochs: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """Train on each query's candidates and the column of its answer; return the weights."""
+    """Train on each query's candidates, and its answer's column and wait; return the weights."""
     is_there = candidates.places >= 0
     firsts = np.append(0, is_there.sum(axis=1).cumsum())
 

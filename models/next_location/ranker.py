@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator
 from wayfolk.models.next_location.histories import Histories, Queries
 from wayfolk.models.next_location.population import DAY_PARTS, Population, day_part, look_up, pick
 from wayfolk.models.next_location.rankings import Ranking, keep_best, rank_in_batches
+from wayfolk.models.next_location.routines import describe_routines
 from wayfolk.models.next_location.tallies import MARKS, TALLIES, tally_places
 from wayfolk.models.parallel import in_threads
 
+WAITS = 4
 OWN, FOLLOWING, NEAREST = 24, 4, 6
 FEWEST = 20  # popular places fill up to this many
 _TRAIL = 6
@@ -33,7 +35,11 @@ class Candidates(NamedTuple):
 
 
 def describe_candidates(
-    histories: Histories, queries: Queries, population: Population, is_mirrored: bool = False
+    histories: Histories,
+    queries: Queries,
+    population: Population,
+    uses_routines: bool,
+    is_mirrored: bool = False,
 ) -> Candidates:
     """Find and describe candidates. `histories` must number its places as `population` does."""
     points_km, trail = histories.points_km, histories.windows(queries, _TRAIL)[:, ::-1]
@@ -58,6 +64,9 @@ def describe_candidates(
     about = [np.log(totals + 0.02), np.log(context + 0.1), np.sin(angles), np.cos(angles)]
     about += [weekday == np.arange(7), np.log1p(pick(population.visits_, trail[:, :1]))]
     about += [habits.reshape(len(habits), 9), np.full_like(hour, is_mirrored)]
+    if uses_routines:
+        own, whole = describe_routines(histories.track, queries, places, points_km)
+        features, about = [*features, own], [*about, whole]
     return Candidates(places, *(np.hstack(rows, dtype=np.float32) for rows in (features, about)))
 
 
@@ -134,12 +143,14 @@ class CandidateRanker(BaseEstimator):
     """A small network scores each candidate, and a softmax over them and "elsewhere" ranks them.
 
     The network sees counts, times and distances, never which place or person it is, so it serves
-    places and people that training never saw.
+    places and people that training never saw. It gives a score for each of `WAITS` lengths of the
+    wait before the move, and is taught both where and when; a place's probability is their sum.
     """
 
     epochs: int = 10
     most_queries: int = 100_000
     seed: int = 0
+    uses_routines: bool = True
 
     def fit(self, histories: Histories) -> Self:
         """Learn from each fifth of people's visits, with the population as it was before it."""
@@ -153,25 +164,29 @@ class CandidateRanker(BaseEstimator):
             for block in range(_BLOCKS)
             for example in self._describe_block(histories, block, is_mirrored)
         ]
-        described, answers = zip(*examples, strict=True)
+        described, answers, waits_s = zip(*examples, strict=True)
         candidates = Candidates(*map(np.concatenate, zip(*described, strict=True)))
         del examples, described
-        self.weights_ = train_scorer(candidates, np.concatenate(answers), self.epochs, self.seed)
+        wait_s = np.concatenate(waits_s)
+        wait = np.searchsorted(np.quantile(wait_s, np.arange(1, WAITS) / WAITS), wait_s)
+        truth = np.column_stack([np.concatenate(answers), wait])
+        self.weights_ = train_scorer(candidates, truth, self.epochs, self.seed)
         return self
 
     def rank(self, histories: Histories, queries: Queries) -> Ranking:
         """Rank the next places. Their probabilities leave room for a place that is no candidate."""
 
         def rank_batch(batch: Queries) -> Ranking:
-            candidates = describe_candidates(histories, batch, self.population_)
-            return keep_best(candidates.places, softmax(self._score(candidates), axis=1)[:, :-1])
+            candidates = describe_candidates(histories, batch, self.population_, self.uses_routines)
+            probabilities = softmax(self._score(candidates), axis=(1, 2)).sum(axis=2)
+            return keep_best(candidates.places, probabilities[:, :-1])
 
         return rank_in_batches(rank_batch, queries, _BATCH)
 
     def _describe_block(
         self, histories: Histories, block: int, is_mirrored: bool
-    ) -> list[tuple[Candidates, np.ndarray]]:
-        """Describe one fifth's queries, with the column of each answer; the last is elsewhere."""
+    ) -> list[tuple[Candidates, np.ndarray, np.ndarray]]:
+        """One fifth's queries, each with its answer's column (the last is elsewhere) and wait."""
         histories = histories.mirrored() if is_mirrored else histories
         population = Population().fit(histories.earlier(block / _BLOCKS))
         histories = histories.renumber(population.places())
@@ -180,12 +195,17 @@ class CandidateRanker(BaseEstimator):
         queries = queries.take(queries.stop < closes[histories.person[queries.stop]])
         queries = queries.sample(self.most_queries // _BLOCKS, self.seed)
 
-        def describe(at: int) -> tuple[Candidates, np.ndarray]:
+        def describe(at: int) -> tuple[Candidates, np.ndarray, np.ndarray]:
             batch = queries.take(slice(at, at + _BATCH))
-            found = describe_candidates(histories, batch, population, is_mirrored)
+            found = describe_candidates(
+                histories, batch, population, self.uses_routines, is_mirrored
+            )
             is_answer = found.places == histories.track.place[batch.stop][:, None]
             column = np.where(is_answer.any(axis=1), is_answer.argmax(axis=1), is_answer.shape[1])
-            return found._replace(features=found.features.astype(np.float16)), column
+            wait_s = (
+                histories.track.arrived_s[batch.stop] - histories.track.latest_s[batch.stop - 1]
+            )
+            return found._replace(features=found.features.astype(np.float16)), column, wait_s
 
         return in_threads(describe, range(0, len(queries.stop), _BATCH))
 
@@ -204,6 +224,7 @@ class CandidateRanker(BaseEstimator):
         context = scale("context", candidates.context)
         hidden = layer("candidate", features) + layer("context", context)[np.nonzero(is_there)[0]]
         hidden = np.maximum(layer("deeper", np.maximum(hidden, 0)), 0)
-        scores = np.full(is_there.shape, -np.inf)
-        scores[is_there] = (layer("score", hidden) + layer("direct", features))[:, 0]
-        return np.hstack([scores, layer("elsewhere", context)])
+        elsewhere = layer("elsewhere", context)[:, None]
+        scores = np.full((*is_there.shape, elsewhere.shape[2]), -np.inf)
+        scores[is_there] = layer("score", hidden) + layer("direct", features)
+        return np.hstack([scores, elsewhere])

@@ -54,7 +54,7 @@ def _half_hour(seconds: int) -> int:
 
 
 @compiled
-def _fade(steps: int) -> float:
+def faded(steps: int) -> float:
     return 0.15 + 1 / (1 + steps / 40) ** 2
 
 
@@ -84,9 +84,9 @@ def weigh_by_recency(past: Track, sums: np.ndarray) -> None:
             1 / (1 + age_s / (30 * DAY_S)) ** 3,
             1.0 if latest_s[at] // DAY_S == now_s // DAY_S else 0.0,
             repeats[at] - 1.0,
-            _fade(steps) if arrived_s[at] - left_s >= BREAK_S else 0.0,
-            _fade(steps) if arrived_s[at] - previous_s[there] < 14 * HOUR_S else 0.0,
-            _fade(steps)
+            faded(steps) if arrived_s[at] - left_s >= BREAK_S else 0.0,
+            faded(steps) if arrived_s[at] - previous_s[there] < 14 * HOUR_S else 0.0,
+            faded(steps)
             / (1 + ((left_s - previous_s[there] - away_s) / (HOUR_S + away_s / 5)) ** 2),
         )
         _add(sums, there, 0, weights)
@@ -102,7 +102,7 @@ def weigh_by_sequence(past: Track, sums: np.ndarray) -> None:
         until_here[at] = 1 if place[at + 1] == 0 else 0.6 * until_here[at + 1]
     since_here, here_s = 1e9, -1e18
     for at in range(len(place)):
-        fade, one = _fade(last - at), since_here == 1
+        fade, one = faded(last - at), since_here == 1
         two = at > 1 and place[at - 2] == place[last - 1]
         three = at > 2 and place[at - 3] == place[last - 2]
         weights = (
@@ -139,7 +139,7 @@ def weigh_by_likeness(past: Track, nearness: np.ndarray, sums: np.ndarray) -> No
         on_trail[place[at]] += 0.7 ** float(last - at) / np.sqrt(visits[place[at]])
     trail = 0.0
     for at in range(1, len(place)):
-        fade, origin = _fade(last - at), place[at - 1]
+        fade, origin = faded(last - at), place[at - 1]
         trail = 0.6 * trail + on_trail[origin]
         weights = (
             fade * nearness[origin, 0],
@@ -163,7 +163,7 @@ def weigh_by_clock(past: Track, sums: np.ndarray) -> float:
     likely_hours, likely_days, break_probability = _expect_arrival(past)
     weekend_probability = likely_days[5] + likely_days[6]
     for at in range(len(place)):
-        fade, left_s = _fade(len(place) - 1 - at), latest_s[max(at - 1, 0)]
+        fade, left_s = faded(len(place) - 1 - at), latest_s[max(at - 1, 0)]
         hour = fade * _ALIKE[_half_hour(left_s - now_s + 900)] if at > 0 else 0.0
         likely, day = fade * likely_hours[_half_hour(arrived_s[at])], weekday_of(arrived_s[at])
         weights = (
@@ -294,7 +294,7 @@ def _recall_gap(past: Track, known: int, at: int) -> int:
 
 
 @compiled
-def _squared_km(points_km: np.ndarray, one: int, other: int) -> float:
+def squared_km(points_km: np.ndarray, one: int, other: int) -> float:
     squared = 0.0
     for axis in range(3):
         squared += (points_km[one, axis] - points_km[other, axis]) ** 2
@@ -308,7 +308,7 @@ def _average_habits(
     """How far the person hops, how often straight back, and after how long. 0 is typical."""
     place, totals, lately = past.place, np.full(3, 0.5), 1.0
     for at in range(len(place) - 1, max(len(place) - 100, 0), -1):
-        squared = _squared_km(points_km, seen[place[at]], seen[place[at - 1]])
+        squared = squared_km(points_km, seen[place[at]], seen[place[at - 1]])
         values = (
             np.log(np.sqrt(squared) + 0.02) + 1 if squared >= 0 else 0.0,
             0.8 if at > 1 and place[at - 2] == place[at] else -0.2,
@@ -330,7 +330,7 @@ def _nearness(seen: np.ndarray, points_km: np.ndarray) -> np.ndarray:
     nearness = np.zeros((len(seen), 2))
     for place in range(len(seen)):
         for other in range(min(2, len(seen))):
-            squared = _squared_km(points_km, seen[place], seen[other])
+            squared = squared_km(points_km, seen[place], seen[other])
             nearness[place, other] = 1 / (1 + squared / _NEAR_KM**2) if squared >= 0 else 0
     return nearness
 

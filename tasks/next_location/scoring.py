@@ -4,12 +4,20 @@ from copy import copy
 from dataclasses import replace
 from datetime import date
 
+import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.jobs.next_location import NextLocationJob
+from wayfolk.jobs.signalling import StayRules
+from wayfolk.models.next_location.departure import DepartureModel
 from wayfolk.models.next_location.histories import Histories
+from wayfolk.models.next_location.spells import Moments, Spells
+from wayfolk.models.sphere import measure_km
 from wayfolk.sensitive import ADULT_AGE
 from wayfolk.storage.tables import Table
+from wayfolk.storage.versions import Versions
+from wayfolk.tasks.backtest import PastScores
 from wayfolk.tasks.features.stays.locating import Places
 from wayfolk.tasks.features.stays.signalling import Stays
 from wayfolk.tasks.next_location.screening import count_people
@@ -36,7 +44,17 @@ def find_last_day(shards: list[Stays], as_of: date | None) -> date:
     return as_of or last_day
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@node
+def recall_stay_rules(job: NextLocationJob, past: PastScores) -> NextLocationJob:
+    """The job with the rules by which a past run's model found the stays that it scored."""
+    version = past.scores.select("model_version").head(1).collect()["model_version"].first()
+    if version is None:
+        return job
+    then = NextLocationJob.model_validate(Versions(job.name).record(str(version))["job"])
+    return job.model_copy(update=dict(then.stay_rules()) | {"method": then.method})
+
+
+@cached_task(version=2, libraries=LIBRARIES)
 def score_people(
     shard: Stays,
     model: NextLocationModel,
@@ -44,6 +62,7 @@ def score_people(
     people: Table | None,
     day: date,
     steps: int,
+    rules: StayRules,
 ) -> Scored:
     """Score one shard's adults. Where a person is listed twice, the lower age stands."""
     seen = shard.people.with_columns(age=pl.lit(None, pl.Float64)).collect()
@@ -55,6 +74,10 @@ def score_people(
     visits = list_visits(shard, places).collect().join(adults, "person_id", "semi")
     visits = use_known_names(visits, forecaster.model_.population_.places(), places)
     scores = forecaster.predict(Histories.of(visits))
+    if model.departure:
+        sightings = adults.join(places.places, "place_id")
+        times = _predict_leaving(model.departure, visits, sightings, rules)
+        scores = scores.join(times, "person_id", "left", maintain_order="left")
     unscored = seen.join(scores, on="person_id", how="anti").select(
         "person_id", note=pl.when(is_minor).then(pl.lit(UNDER_AGE)).otherwise(pl.lit(NO_PLACE))
     )
@@ -70,7 +93,7 @@ def score_people(
     )
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def gather_scores(shards: list[Scored], day: date) -> Scores:
     """All shards' scores, and what the report says about who was scored."""
     counts = pl.concat(shard.counts for shard in shards).sum().row(0, named=True)
@@ -83,13 +106,25 @@ def gather_scores(shards: list[Scored], day: date) -> Scores:
     ]
     if unknown := counts["people_of_unknown_age"]:
         findings.append(f"The age of {unknown:,} people is unknown, so they are scored as adults.")
-    scored = f"{counts['people_scored']:,}"
-    headline = f"The next places of {scored} people were predicted."
-    figure = blocks.figure("People scored", scored, f"as of {day}")
+    scored, rows = f"{counts['people_scored']:,}", pl.concat(shard.rows for shard in shards)
+    has_times = "leaves_at" in rows.collect_schema()
+    subject = (
+        f"Where each of {scored} people goes next{', and when they leave' if has_times else ''}, "
+        f"from their records up to {day}."
+    )
+    advice = (
+        "In the scores, the row with `step` 1 and `rank` 1 is each person's likeliest next place. "
+        "Its `probability` says how far to rely on it."
+    )
+    if has_times:
+        advice += " Plan for them to leave between `leaves_from` and `leaves_by`."
+    figures = blocks.figures(blocks.SCORED, blocks.figure("People scored", scored, f"as of {day}"))
     return Scores(
-        rows=pl.concat(shard.rows for shard in shards),
+        rows=rows,
         main_inputs=pl.concat(s.main_inputs for s in shards if s.main_inputs is not None),
-        notes=Notes(headline, [figure], findings=findings, metrics=counts),
+        notes=Notes(
+            figures=figures, findings=findings, metrics=counts, subject=subject, advice=[advice]
+        ),
     )
 
 
@@ -107,6 +142,28 @@ def use_known_names(visits: pl.DataFrame, known: pl.DataFrame, places: Places) -
     if places.cells is None:
         return visits
     return visits.update(known.select("lon", "lat", "place_id"), on=["lon", "lat"])
+
+
+def _predict_leaving(
+    model: DepartureModel, visits: pl.DataFrame, sightings: pl.DataFrame, rules: StayRules
+) -> pl.DataFrame:
+    """When each person leaves their last place, given that they were there until last seen at it.
+
+    One who has since been seen far off has left already, between those two moments.
+    """
+    spells = Spells.of(visits)
+    last = np.flatnonzero(np.diff(spells.first, append=-1))
+    since_s = spells.left_s[last]
+    times_s = since_s[:, None] + model.predict(spells, Moments(last, since_s))
+    here = visits.filter(pl.col("person_id").is_last_distinct()).sort("person_id")
+    seen = here.select("person_id").join(sightings, "person_id", "left", maintain_order="left")
+    seen_s = seen["last_seen"].dt.epoch("s").to_numpy()
+    km = measure_km(here["lon", "lat"].to_numpy(), seen["lon", "lat"].to_numpy())
+    has_left = (km > rules.ping_pong_km) & (km <= rules.max_speed_kmh * (seen_s - since_s) / 3600)
+    times_s[has_left] = np.column_stack([since_s, since_s, seen_s])[has_left]
+    times = pl.DataFrame(times_s * 1000, ["leaves_from", "leaves_at", "leaves_by"], orient="row")
+    times = times.fill_nan(None).cast(pl.Int64).cast(visits["start"].dtype)
+    return times.select(here["person_id"], "leaves_at", "leaves_from", "leaves_by")
 
 
 def _describe_people(stays: pl.LazyFrame) -> pl.LazyFrame:

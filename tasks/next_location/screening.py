@@ -15,6 +15,7 @@ from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.results import Notes, Result
 
+FOUND = "Among all the people whose stays were found in this run's records"
 PAPER_RECORDS_PER_DAY = 100
 MOST_VISITS = 1_000_000  # that a model learns from and that the map shows
 _PER_DAY = pl.col("repeated rows") / pl.col("days").clip(1)
@@ -37,12 +38,13 @@ class Screened(Result):
             raise InputError(
                 "There is no stay to learn from: nobody who passes the filters is seen at one "
                 "place for longer than `min_stay`.\nLower `min_stay` or `min_records_per_day`; set "
-                "`grid_m` if the positions are a phone's own; or give check-ins as [inputs.visits]."
+                '`positions = "gps"` if they are a phone\'s own; '
+                "or give check-ins as [inputs.visits]."
             )
         return Histories.of(visits)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def screen_people(shards: list[Stays], method: str, min_records_per_day: float | None) -> Screened:
     """Filter the people, and sample the first by pseudonym, which is a random order."""
     people = pl.concat(shard.people for shard in shards)
@@ -64,13 +66,17 @@ def screen_people(shards: list[Stays], method: str, min_records_per_day: float |
     )
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def summarise_stays(screened: Screened) -> Result:
     """The top of the report for a run that stops after the stays."""
     stays, people = (f"{screened.notes.metrics[key]:,}" for key in ("stays", "people_kept"))
-    headline = f"{stays} stays of {people} people were found. No model was trained."
-    figures = [blocks.figure("Stays", stays), blocks.figure("People", people)]
-    return Result(notes=Notes(headline, figures))
+    subject = f"Nothing: no model was trained. {stays} stays of {people} people were found."
+    figures = blocks.figures(
+        FOUND,
+        blocks.figure("Stays", stays, "in `stays.parquet`"),
+        blocks.figure("People", people, "with or without a stay"),
+    )
+    return Result(notes=Notes(figures=figures, subject=subject))
 
 
 def count_people(count: int) -> str:

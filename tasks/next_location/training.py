@@ -5,17 +5,20 @@ from typing import Annotated
 import polars as pl
 from sklearn.base import clone
 
+from wayfolk.jobs.signalling import Positions
 from wayfolk.models.next_location import choice
 from wayfolk.models.next_location.baselines import FrequentSequences
+from wayfolk.models.next_location.departure import DepartureModel
 from wayfolk.models.next_location.forecaster import NextPlaceForecaster
 from wayfolk.models.next_location.lstm import PlaceLSTM
+from wayfolk.models.next_location.spells import Spells
 from wayfolk.storage.artifacts import Artifact, Named
 from wayfolk.tasks.backtest import list_learnt
 from wayfolk.tasks.next_location.screening import Screened
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.results import Model, Notes, Result
 
-LIBRARIES = ("scikit-learn", "torch")
+LIBRARIES = ("lightgbm", "scikit-learn", "torch")
 SEQUENCES = "Frequent sequences"
 BASELINES = (*choice.COUNTING_BASELINES, SEQUENCES)
 MOST_QUERIES, MOST_ROUTES = 50_000, 2000
@@ -35,10 +38,12 @@ class HeldOut(Artifact):
 
 class NextLocationModel(Model):
     forecaster: NextPlaceForecaster
+    departure: DepartureModel | None = None  # format 1 has none
+    positions: Positions | None = None  # as training took the records' positions
     trained: Annotated[pl.DataFrame, Named("people/trained")]  # each `person_id`, and `until` when
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def choose_model(screened: Screened, method: str, window: int, steps: int, seed: int) -> Chosen:
     """The paper's LSTM, or the model that does best within the first four fifths of the visits."""
     name, model, validation = (
@@ -51,7 +56,7 @@ def choose_model(screened: Screened, method: str, window: int, steps: int, seed:
     return Chosen(name=name, forecaster=forecaster, window=window, seed=seed, notes=notes)
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def predict_held_out(baseline: str | None, chosen: Chosen, screened: Screened) -> HeldOut:
     """Fit a baseline, or else the chosen model, and test it on the last fifth of visits."""
     histories, forecaster = screened.read_histories(), clone(chosen.forecaster)
@@ -64,12 +69,14 @@ def predict_held_out(baseline: str | None, chosen: Chosen, screened: Screened) -
     return HeldOut(name=baseline or chosen.name, rows=rows)
 
 
-@cached_task(version=1, libraries=LIBRARIES)
-def fit_model(chosen: Chosen, screened: Screened) -> NextLocationModel:
+@cached_task(version=2, libraries=LIBRARIES)
+def fit_model(chosen: Chosen, screened: Screened, positions: Positions | None) -> NextLocationModel:
     """Fit the chosen model on all the visits."""
     trained = screened.visits.group_by("person_id").agg(until=pl.max("start")).collect()
     return NextLocationModel(
         forecaster=clone(chosen.forecaster).fit(screened.read_histories()),
+        departure=DepartureModel(seed=chosen.seed).fit(Spells.of(screened.visits.collect())),
+        positions=positions,
         trained=trained.sort("person_id"),
         learnt=list_learnt(trained.select(**mark_outcomes(pl.max("until"))), "whose"),
     )

@@ -27,6 +27,7 @@ class City:
     itinerary: pl.DataFrame  # person, mast, start_s, end_s, in that order
     days: int
     seed: int
+    lives: pl.DataFrame  # each person's `home` and `work` masts, and `from_s` `until_s` in town
 
     def cells(self) -> pl.DataFrame:
         """Return `lac`, `ci`, `lon`, `lat` and `zone`. Row `3 * mast + sector` is that cell."""
@@ -47,11 +48,23 @@ class City:
 
     def true_stays(self) -> pl.DataFrame:
         """Return `msisdn`, `start`, `end`, `lon` and `lat` of every stop of over an hour."""
-        stays = self.itinerary.filter(pl.col("end_s") - pl.col("start_s") > HOUR_S)
+        in_town = self.lives[self.itinerary["person"]]
+        stays = self.itinerary.with_columns(
+            pl.col("start_s", "end_s").clip(in_town["from_s"], in_town["until_s"])
+        ).filter(pl.col("end_s") - pl.col("start_s") > HOUR_S)
         lon, lat = _degrees(self.masts_km[stays["mast"].to_numpy()])
         times = {name: self._clock(stays[f"{name}_s"].to_numpy()) for name in ("start", "end")}
         return pl.DataFrame(
             {"msisdn": self.ids.gather(stays["person"]), **times, "lon": lon, "lat": lat}
+        )
+
+    def true_anchors(self) -> pl.DataFrame:
+        """Return `msisdn`, and the `lon` and `lat` of `home` and of `work` where there is one."""
+        positions = pl.DataFrame(_degrees(self.masts_km), ["lon", "lat"], orient="col")
+        return self.ids.to_frame("msisdn").with_columns(
+            column.gather(self.lives[kind]).alias(f"{kind}_{column.name}")
+            for kind in ("home", "work")
+            for column in positions
         )
 
     def signalling(self, day: int, events: int = 220, handovers: bool = True) -> pl.DataFrame:
@@ -95,6 +108,8 @@ class City:
             person = np.concatenate([person, np.tile(who, 2)[today]])
             second = np.concatenate([second, moments[today]])
         is_off = (rng.random(count) < 0.2)[person] & (second % DAY_S < 6.5 * HOUR_S)
+        from_s, until_s = self.lives["from_s", "until_s"].to_numpy()[person].T
+        is_off |= (second < from_s) | (second >= until_s)
         return person[~is_off], second[~is_off]
 
     def _serving_masts(
@@ -115,7 +130,17 @@ class City:
         return mast
 
 
-def build_city(people: pl.DataFrame, days: int, seed: int) -> City:
+@dataclass(frozen=True)
+class Mix:
+    """The shares of people who differ from a commuter, and the `holidays` by day number."""
+
+    night_workers: float = 0
+    jobless: float = 0  # besides those who are retired
+    visitors: float = 0  # in town for one to five nights
+    holidays: tuple[int, ...] = ()
+
+
+def build_city(people: pl.DataFrame, days: int, seed: int, mix: Mix | None = None) -> City:
     """Give the people of `generate_people` homes, work and errands for `days` days."""
     rng = np.random.default_rng([seed, 0])
     side = int(np.clip(np.sqrt(6 * len(people)), 12, 60))
@@ -123,9 +148,17 @@ def build_city(people: pl.DataFrame, days: int, seed: int) -> City:
     grid = grid + rng.uniform(-0.3, 0.3, grid.shape)
     masts_km = 0.45 * grid * (1 + np.hypot(*grid.T) / side)[:, None]  # sparser in the suburbs
     zones = rng.choice(list(ZONES), len(masts_km), p=list(ZONES.values()))
-    plans = _plan_days(rng, people, zones, days)
+    mix = mix or Mix()
+    roles = _cast_roles(people, days, seed, mix)
+    plans, home, work = _plan_days(rng, people.hstack(roles), zones, days, mix.holidays)
+    lives = roles.select(
+        "from_s",
+        "until_s",
+        home=pl.when(~pl.col("is_visitor")).then(pl.Series(home)),
+        work=pl.when("has_job").then(pl.Series(work)),
+    )
     itinerary = _travel(plans, masts_km, days)
-    return City(people["msisdn"], masts_km, zones, itinerary, days, seed)
+    return City(people["msisdn"], masts_km, zones, itinerary, days, seed, lives)
 
 
 def write_signalling(city: City, folder: Path, **records: Any) -> dict[str, dict[str, Any]]:
@@ -155,12 +188,37 @@ def _degrees(positions_km: np.ndarray) -> np.ndarray:
     return (CENTRE + positions_km / KM_PER_DEGREE).round(6).T
 
 
+def _cast_roles(people: pl.DataFrame, days: int, seed: int, mix: Mix) -> pl.DataFrame:
+    rng, count = np.random.default_rng([seed, 4]), len(people)
+    shares = np.cumsum([mix.night_workers, mix.jobless, mix.visitors])
+    role = np.searchsorted(shares, rng.random(count), side="right")
+    works_nights, is_jobless, is_visitor = (role == number for number in range(3))
+    from_s = rng.integers(days, size=count) * DAY_S + 15 * HOUR_S
+    until_s = from_s + rng.integers(1, 6, count) * DAY_S - 4 * HOUR_S
+    return pl.DataFrame(
+        {
+            "has_job": (people["age"].to_numpy() < 63) & ~is_jobless & ~is_visitor,
+            "works_nights": works_nights,
+            "is_visitor": is_visitor,
+            "from_s": np.where(is_visitor, from_s, 0),
+            "until_s": np.where(is_visitor, until_s, (days + 1) * DAY_S),
+        }
+    )
+
+
 def _plan_days(
-    rng: np.random.Generator, people: pl.DataFrame, zones: np.ndarray, days: int
-) -> pl.DataFrame:
-    """List each trip's `person`, `mast`, earliest `leave_s` and least `dwell_s`, in order."""
+    rng: np.random.Generator,
+    people: pl.DataFrame,
+    zones: np.ndarray,
+    days: int,
+    holidays: tuple[int, ...],
+) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """List each trip's `person`, `mast`, earliest `leave_s` and least `dwell_s`, in order.
+
+    Also return the masts where each person sleeps, and where they would work.
+    """
     count, shape = len(people), (len(people), days)
-    age = people["age"].to_numpy()[:, None]
+    has_job, works_nights = people["has_job", "works_nights"].to_numpy().T[:, :, None]
     home = rng.choice(np.flatnonzero(zones == "residential"), count)[people["household"].to_numpy()]
     work = rng.choice(np.flatnonzero(zones == "office"), count)
     leisure = rng.permutation(np.flatnonzero(~np.isin(zones, ["residential", "office"])))
@@ -173,11 +231,13 @@ def _plan_days(
         novel = rng.choice(leisure, shape, p=appeal / appeal.sum())
         return np.where(rng.random(shape) < 0.12, novel, np.take_along_axis(haunts, haunt, axis=1))
 
-    works = (weekday < 5) & (age < 63) & (rng.random(shape) < 0.95)
+    is_working_day = (weekday < 5) & ~np.isin(np.arange(days), holidays)
+    works = is_working_day & has_job & (rng.random(shape) < 0.95)
     habit = rng.beta(0.6, 0.9, (count, 7))[:, weekday]
     goes_out = works | (rng.random(shape) < 0.8)
-    goes_on = goes_out & (rng.random(shape) < habit)
+    goes_on = goes_out & (rng.random(shape) < habit) & ~(works & works_nights)
     leave_h = np.where(works, rng.normal(7.8, 0.3, shape), rng.uniform(9, 14, shape))
+    leave_h += np.where(works & works_nights, 13.5, 0)
     first_h = np.where(works, rng.normal(8.7, 0.6, shape), rng.uniform(1.25, 4, shape))
     second_h = rng.uniform(0.3, 3, shape)
     legs = [
@@ -196,7 +256,7 @@ def _plan_days(
     }
     waking = {"person": np.arange(count), "day": -1, "mast": home, "leave_s": 0, "dwell_s": 0}
     plans = pl.concat([pl.DataFrame(waking), pl.DataFrame(trips)], how="vertical_relaxed")
-    return plans.sort("person", maintain_order=True)
+    return plans.sort("person", maintain_order=True), home, work
 
 
 def _travel(plans: pl.DataFrame, masts_km: np.ndarray, days: int) -> pl.DataFrame:

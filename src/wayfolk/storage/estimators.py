@@ -59,6 +59,7 @@ KINDS = {
     "co-training": "apps.cotraining:CoTrainingClassifier",
     "tuned co-training": "apps.cotraining:TunedCoTrainingClassifier",
     "next-place forecaster": "next_location.forecaster:NextPlaceForecaster",
+    "departure model": "next_location.departure:DepartureModel",
     "population": "next_location.population:Population",
     "markov chain": "next_location.baselines:MarkovChain",
     "place lstm": "next_location.lstm:PlaceLSTM",

@@ -1,6 +1,7 @@
 """Positions and the study area in WGS-84, and telling when longitude and latitude are swapped."""
 
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -17,6 +18,7 @@ _AXIS_M, _ECCENTRICITY_2 = 6_378_245.0, 0.00669342162296594323
 _WEST, _SOUTH, _EAST, _NORTH = 72.004, 0.8293, 137.8347, 55.8271
 _BAIDU_WAVE = np.pi * 3000 / 180
 
+Shapes = TypeVar("Shapes", shapely.Geometry, np.ndarray)
 Degrees = tuple[np.ndarray, np.ndarray]
 
 
@@ -58,7 +60,7 @@ def refuse_swapped(
     if as_given is not None and as_given < 0.1 and exchanged > 0.5:
         raise InputError(
             f"{name}: longitude and latitude look swapped. Exchange columns.lon and columns.lat "
-            "in the job; in an area, longitude comes first."
+            "in the job; in an area or in zones, longitude comes first."
         )
 
 
@@ -69,13 +71,18 @@ def read_area(area: Area | None) -> str | None:
         return None
     name = area.path.name if area.path else "area"
     shape = _read_polygons(area.path) if area.path else shapely.box(*area.bbox or ())
+    return shapely.to_wkt(shapes_to_wgs84(shape, name, area.crs), rounding_precision=7)
+
+
+def shapes_to_wgs84(shapes: Shapes, name: str, crs: str) -> Shapes:
+    """Convert a shape or an array of them, unless longitude and latitude look swapped."""
 
     def convert(corners: np.ndarray) -> np.ndarray:
         rows = pl.DataFrame(corners, schema=["lon", "lat"], orient="row")
         refuse_swapped(rows, name)
-        return to_wgs84(rows, area.crs).to_numpy()
+        return to_wgs84(rows, crs).to_numpy()
 
-    return shapely.to_wkt(shapely.transform(shape, convert), rounding_precision=7)
+    return shapely.transform(shapes, convert)
 
 
 def mark_inside(places: pl.DataFrame, area: str | None, source: str) -> pl.DataFrame:

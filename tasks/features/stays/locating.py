@@ -13,7 +13,7 @@ from wayfolk.jobs.job import Job
 from wayfolk.jobs.signalling import Crs, LocatedInput, Positions
 from wayfolk.models.sphere import to_points_km
 from wayfolk.sensitive import is_sensitive, warn_of_unjudged
-from wayfolk.storage.tables import Table, Tables
+from wayfolk.storage.tables import Tables
 from wayfolk.tasks.features.stays import coordinates, service
 from wayfolk.tasks.features.stays.coordinates import NOWHERE, refuse_swapped, to_wgs84
 from wayfolk.tasks.features.stays.tracks import Pack, commonest_positions, key_cells

@@ -28,7 +28,7 @@ def date_listed(listed: pl.DataFrame, source: str, timezone: str | None) -> pl.D
         "lon",
         "lat",
         "zone",
-        **{name: _find_midnight_ms(day, timezone) for name, day in bounds.items()},
+        **{name: find_midnight(day, timezone).dt.epoch("ms") for name, day in bounds.items()},
     )
     is_repeated = pl.col("cell").is_duplicated()
     several = listed.filter(is_repeated)
@@ -131,14 +131,14 @@ def _order_periods(moved: pl.DataFrame, source: str) -> pl.DataFrame:
     )
 
 
-def _find_midnight_ms(day: pl.Expr, timezone: str | None) -> pl.Expr:
+def find_midnight(day: pl.Expr, timezone: str | None) -> pl.Expr:
     """Where the clocks skip midnight, the day begins at one."""
     clocks = (day.cast(pl.Datetime("ms")) + pl.duration(hours=hour) for hour in (0, 1))
     placed = (
         clock.dt.replace_time_zone(timezone, ambiguous="earliest", non_existent="null")
         for clock in clocks
     )
-    return pl.coalesce(placed).dt.epoch("ms")
+    return pl.coalesce(placed)
 
 
 def _spread_km() -> pl.Expr:

@@ -1,9 +1,9 @@
 """From signalling or ready visits to stays: once a file, then once a shard of people."""
 
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import polars as pl
 
@@ -19,6 +19,7 @@ from wayfolk.tasks.features.stays.locating import (
     limit_unknown_cells,
     locate_cells,
 )
+from wayfolk.tasks.features.stays.service import find_midnight
 from wayfolk.tasks.features.stays.tracks import Pack, key_cells, list_cells, pack_tracks
 from wayfolk.tasks.node import cached_task, each, node
 
@@ -109,8 +110,12 @@ def take_visits(visits: Table, places: Places, until: date | None) -> Stays:
     """Take one shard's ready visits as its `stays`, each of them once."""
     rows = visits.read().rename({"time": "start"})
     rows = rows.filter(pl.col("start").dt.date() <= until) if until else rows
-    stays = with_absent(rows, end=rows["start"].dtype).select(STAY_COLUMNS[:4]).unique()
-    stays = stays.with_columns(is_stretched=False, is_hindsight=False)
+    stays = with_absent(rows, end=rows["start"].dtype).select(STAY_COLUMNS[:4])
+    if until:
+        timezone = cast(pl.Datetime, stays["start"].dtype).time_zone
+        closes = find_midnight(pl.lit(until + timedelta(1)), timezone)
+        stays = stays.with_columns(pl.col("end").clip(upper_bound=closes))
+    stays = stays.unique().with_columns(is_stretched=False, is_hindsight=False)
     outside = places.places.filter(~pl.col("is_inside"))["place_id"].implode()
     people = (
         stays.sort("person_id", "start", "place_id")

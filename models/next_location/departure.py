@@ -10,6 +10,7 @@ from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.next_location.spells import (
     LEVELS,
     OWN_MEDIAN,
+    OWN_QUANTILES,
     Moments,
     Spells,
     describe_moments,
@@ -17,7 +18,7 @@ from wayfolk.models.next_location.spells import (
 from wayfolk.models.next_location.tallies import HOUR_S
 from wayfolk.models.parallel import in_batches, in_threads
 
-_FEWEST = 200  # with fewer moments, trees learn nothing that everyone's spells do not say
+_FEWEST = 200  # with fewer moments, trees learn nothing that the person's own spells do not say
 _CALIBRATING = 0.2  # the share of each person's spells, the last, that sets the interval's width
 _UNIT_S = 30  # waits are learnt as log(1 + wait / this)
 _BATCH = 20_000
@@ -91,6 +92,13 @@ class DepartureModel(BaseEstimator):
         waits = np.concatenate(in_batches(predict_batch, len(moments.spell), _BATCH)) + self.shifts_
         low, median, high = (_UNIT_S * np.expm1(waits.clip(0))).round().T
         return np.column_stack([np.minimum(low, median), median, np.maximum(high, median)])
+
+    def _guess(self, features: np.ndarray) -> np.ndarray:
+        """By the trees; without them, by the person's like spells, or else by everyone's."""
+        if self.boosters_ and len(features):
+            return np.column_stack([one.predict(features, num_threads=1) for one in self.boosters_])
+        own = np.log1p(features[:, OWN_QUANTILES] * HOUR_S / _UNIT_S)
+        return np.where(np.isnan(own), self.usual_, own)
 
     def _draw_moments(self, spells: Spells, is_known: np.ndarray) -> Moments:
         """Each arrival and repeat; and in spells with an end, moments at which they were under way.

@@ -15,7 +15,9 @@ _LIKENESSES = 8  # the ways in which `_weigh` likens an earlier spell to the pre
 _RHYTHMS = 3
 _SUMMARY = len(LEVELS) + 1
 _PLAIN = 12
-OWN_MEDIAN = 0  # the column of `describe_moments` with the median length of earlier spells
+# Columns of `describe_moments`: the median length of all earlier spells, and the quantiles of the
+# wait by those at this place and hour.
+OWN_MEDIAN, OWN_QUANTILES = 0, slice(_PLAIN + 3 * _SUMMARY, _PLAIN + 3 * _SUMMARY + len(LEVELS))
 
 
 class Moments(NamedTuple):

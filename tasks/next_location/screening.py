@@ -10,11 +10,12 @@ from wayfolk.models.next_location.histories import Histories
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.artifacts import Named
 from wayfolk.tasks.features.stays.cleaning import PASSES, STEPS
-from wayfolk.tasks.features.stays.signalling import Stays
+from wayfolk.tasks.features.stays.signalling import STAY_COLUMNS, Stays
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.results import Notes, Result
 
+FOUND = "Among all the people whose stays were found in this run's records"
 PAPER_RECORDS_PER_DAY = 100
 MOST_VISITS = 1_000_000  # that a model learns from and that the map shows
 _PER_DAY = pl.col("repeated rows") / pl.col("days").clip(1)
@@ -37,12 +38,13 @@ class Screened(Result):
             raise InputError(
                 "There is no stay to learn from: nobody who passes the filters is seen at one "
                 "place for longer than `min_stay`.\nLower `min_stay` or `min_records_per_day`; set "
-                "`grid_m` if the positions are a phone's own; or give check-ins as [inputs.visits]."
+                '`positions = "gps"` if they are a phone\'s own; '
+                "or give check-ins as [inputs.visits]."
             )
         return Histories.of(visits)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def screen_people(shards: list[Stays], method: str, min_records_per_day: float | None) -> Screened:
     """Filter the people, and sample the first by pseudonym, which is a random order."""
     people = pl.concat(shard.people for shard in shards)
@@ -56,19 +58,25 @@ def screen_people(shards: list[Stays], method: str, min_records_per_day: float |
     ).collect()
     notes = Notes(findings=findings, metrics=counts.row(0, named=True), quality={"funnel": []})
     return Screened(
-        stays=pl.concat(_list_stays(shard, shard.people.filter(is_kept)) for shard in shards),
-        visits=pl.concat(_list_stays(shard, sample) for shard in shards),
+        stays=pl.concat(
+            _keep(shard.stays, shard.people.filter(is_kept)) for shard in shards
+        ).select(STAY_COLUMNS),
+        visits=pl.concat(_keep(shard.list_foreseeable(), sample) for shard in shards),
         notes=notes + _describe_funnel(people, filters) if _is_signalling(people) else notes,
     )
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def summarise_stays(screened: Screened) -> Result:
     """The top of the report for a run that stops after the stays."""
     stays, people = (f"{screened.notes.metrics[key]:,}" for key in ("stays", "people_kept"))
-    headline = f"{stays} stays of {people} people were found. No model was trained."
-    figures = [blocks.figure("Stays", stays), blocks.figure("People", people)]
-    return Result(notes=Notes(headline, figures))
+    subject = f"Nothing: no model was trained. {stays} stays of {people} people were found."
+    figures = blocks.figures(
+        FOUND,
+        blocks.figure("Stays", stays, "in `stays.parquet`"),
+        blocks.figure("People", people, "with or without a stay"),
+    )
+    return Result(notes=Notes(figures=figures, subject=subject))
 
 
 def count_people(count: int) -> str:
@@ -107,8 +115,8 @@ def _is_signalling(people: pl.LazyFrame) -> bool:
     return STEPS[0] in people.collect_schema()
 
 
-def _list_stays(shard: Stays, people: pl.LazyFrame) -> pl.LazyFrame:
-    return shard.stays.join(people, on="person_id", how="semi", maintain_order="left")
+def _keep(stays: pl.LazyFrame, people: pl.LazyFrame) -> pl.LazyFrame:
+    return stays.join(people, on="person_id", how="semi", maintain_order="left")
 
 
 def _describe_funnel(people: pl.LazyFrame, filters: list[Filter]) -> Notes:

@@ -74,6 +74,7 @@ class Scores(Result):
     rows: pl.LazyFrame  # as the user gets them
     everyone: pl.LazyFrame | None = None  # for a backtest: no top cut off, and `_fingerprint`
     main_inputs: pl.LazyFrame | None = None  # a row for each person, by which drift is told
+    covers: list[str] = []  # the inputs all of whose people have a row, once they have a record
 
 
 class Model(Result):

@@ -24,10 +24,12 @@ Kind = Literal[
     "longitude",
     "latitude",
     "time",  # an instant in the job's time zone
-    "birth",  # a day in the calendar that does not lie ahead
+    "date",  # a day in the calendar
+    "birth",  # a day that does not lie ahead
 ]
 PEOPLE: tuple[Kind, ...] = ("person", "listed")
 ID_KINDS: tuple[Kind, ...] = (*PEOPLE, "peer", "code")
+DATED_KINDS: tuple[Kind, ...] = ("time", "date", "birth")
 YES_AND_NO = {"1": "0", "yes": "no", "y": "n", "true": "false", "t": "f", "是": "否"}
 YES_AND_NO |= {"ja": "nein", "oui": "non", "wahr": "falsch", "vrai": "faux"}
 FLAGS = dict.fromkeys(YES_AND_NO, 1) | dict.fromkeys(YES_AND_NO.values(), 0)
@@ -42,6 +44,8 @@ class Codes:
     spellings: dict[str, str]  # our value: a pattern for yours. The first to fit counts.
     rest: str | None = None  # what any other is, once the job has `values` for the column
     telling: str | None = None  # a pattern for words that give away such a column, left unmapped
+
+
 AS_WRITTEN = "_as written"
 
 
@@ -59,7 +63,6 @@ class Column:
     aliases: tuple[str, ...] = ()  # other headers that need no mapping
     is_past: bool = False  # a time that lies in the future is rejected
     stored_as: str | None = None  # unless the file has that column too
-    listed_in: str | None = None  # the input whose column of this name lists the known values
     keeps_spelling: bool = False  # text is also stored untidied, under its name and `AS_WRITTEN`
 
 

@@ -59,7 +59,13 @@ def gather_scores(scored: list[Scored], shards: list[People], plan: LabelPlan | 
         quality={"people_by_basis": counts, "sensitive_apps": sensitive},
     )
     rows = scores.drop("_fingerprint")
-    return Scores(rows=rows, everyone=scores, main_inputs=main_inputs, notes=notes)
+    return Scores(
+        rows=rows,
+        everyone=scores,
+        covers=["people", "installs"],
+        main_inputs=main_inputs,
+        notes=notes,
+    )
 
 
 @cached_task(version=2)

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.schemas import AS_WRITTEN, ID_KINDS, OTHER, UNKNOWN, Column, Kind
+from wayfolk.schemas import AS_WRITTEN, DATED_KINDS, ID_KINDS, OTHER, UNKNOWN, Column, Kind
 from wayfolk.sensitive import split_words
 from wayfolk.storage.meanings import Conventions
 from wayfolk.tasks.desensitize import text
@@ -24,7 +24,7 @@ from wayfolk.tasks.runs import Run
 _WITHHELD = ["withheld", "private", "restricted", "unavailable"]
 _TOTALS = ["total", "totals", "grand total", "subtotal", "sum", "合计", "总计"]
 _BOUNDS = {"longitude": (-180, 180), "latitude": (-90, 90), "age": (0, 130)}
-_NEVER_WORDS = ("label", "coded", "host", "time", "birth", "number", "amount", *_BOUNDS)
+_NEVER_WORDS = ("label", "coded", "host", *DATED_KINDS, "number", "amount", *_BOUNDS)
 VALUE = pl.col("value")
 
 
@@ -243,6 +243,11 @@ def _read_amounts(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     )
 
 
+def _read_dates(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
+    written = times.parse_times(times.join_day_and_clock(parts), cells.reading.time_format)
+    return written.select(value=pl.col("wall").dt.date())
+
+
 def _read_births(cells: Cells, parts: list[pl.Series]) -> pl.DataFrame:
     days = times.parse_births(times.join_day_and_clock(parts), cells.reading.time_format)
     is_ahead = _find_today(cells.rules.timezone) < VALUE
@@ -307,5 +312,6 @@ _READERS: dict[Kind, Callable[[Cells, list[pl.Series]], pl.DataFrame]] = {
     "longitude": _read_numbers,
     "latitude": _read_numbers,
     "time": _read_times,
+    "date": _read_dates,
     "birth": _read_births,
 }

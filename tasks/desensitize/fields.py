@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from wayfolk.errors import InputError
 from wayfolk.schemas import ID_KINDS, PEOPLE
+from wayfolk.storage.tables import number_pseudonyms
 from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.further import read_further
@@ -111,7 +112,7 @@ class FieldReader:
         exact = matches.filter("is_exact")["row"]
         is_out = self.excluded.is_erased(cells.ids).scatter(exact.unique().sort(), True)
         listed = matches.filter(pl.col("is_exact") | ~is_out.gather(matches["row"]))
-        person = cells.ids.pseudonyms.str.head(15).str.to_integer(base=16)
+        person = number_pseudonyms(pl.lit(cells.ids.pseudonyms))
         results = results.with_columns(is_excluded=is_out, person=person)
         variants = cells.ids.variants() if kind == "person" else pl.DataFrame()
         if not any(column.count() for column in variants):

@@ -73,6 +73,7 @@ def find_families(
         main_inputs=ties.main_inputs,
         ties=classified,
         to_label=classified.drop_nulls("label_rank").sort("label_rank"),
+        covers=["bookings", "ties", "people"],
         notes=notes + describe_families(families),
     )
 

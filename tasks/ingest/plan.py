@@ -7,6 +7,7 @@ from typing import Literal
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.settings import suggest
+from wayfolk.schemas import DATED_KINDS
 from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.storage.meanings import Meaning, Role
 from wayfolk.tasks.ingest import notation
@@ -172,7 +173,7 @@ class _Planner:
             Rewrite.of(source, names),
             keeps_na=name in self.meaning.keeps_na or kind in ("name", "surname"),
         )
-        if kind in ("time", "birth", "date"):
+        if kind in DATED_KINDS:
             is_utc = any(
                 re.search(r"(?i)(?<![a-z])(utc|gmt)(?![a-z]| ?[+-]\d)", one)
                 or re.search("[a-z](Utc|UTC|Gmt|GMT)$", one)

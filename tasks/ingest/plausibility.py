@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import accumulate
 
 from wayfolk.errors import InputError
-from wayfolk.schemas import fold_header
+from wayfolk.schemas import DATED_KINDS, fold_header
 from wayfolk.tasks.ingest import marks
 from wayfolk.tasks.ingest.plan import Surveyed
 from wayfolk.tasks.ingest.quality import InputRead
@@ -85,7 +85,7 @@ def _find_lost(read: InputRead, name: str, counts: Counter[str]) -> Fault | None
         counts.total(),
         _name_key(read, name),
     )
-    is_time = column and column.kind in ("time", "birth")
+    is_time = column and column.kind in DATED_KINDS
     mend = (
         'time_format = "..."' if is_time else f'missing.{key} = ["..."]  or  extract.{key} = "..."'
     )

@@ -3,12 +3,14 @@
 People are an array of two rows: the first bits of each pseudonym, and how many rows it has.
 """
 
+from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.storage.tables import StoredFile
 from wayfolk.tasks.ingest.quality import InputRead
 
 MIN_SHARED = 0.02  # of the smaller input's people
@@ -31,7 +33,7 @@ def check_people(inputs: dict[str, InputRead], kind: str) -> tuple[int, dict[str
     about = {n: one for n, one in inputs.items() if one.request.schema.people_columns}
     if numbered := [one for one in about.values() if one.used and one.used[0].planned.is_numbered]:
         return numbered[0].tally.rows, {}
-    people = {name: _count(one) for name, one in about.items()}
+    people = {name: list_people(one.parts) for name, one in about.items()}
     everyone = add_people(list(people.values())).shape[1]
     for name, one in about.items():
         _refuse_busy_id(one, people[name])
@@ -47,9 +49,10 @@ def check_people(inputs: dict[str, InputRead], kind: str) -> tuple[int, dict[str
     return everyone, {name: one.shape[1] / max(everyone, 1) for name, one in people.items()}
 
 
-def _count(read: InputRead) -> np.ndarray:
+def list_people(parts: Iterable[StoredFile]) -> np.ndarray:
+    """The people of an input's stored files."""
     held, size = [], 0
-    for part in read.parts:
+    for part in parts:
         held.append(part.people)
         if (size := size + held[-1].shape[1]) > AT_ONCE:
             held, size = [add_people(held)], 0

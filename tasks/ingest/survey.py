@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from wayfolk.schemas import ID_KINDS, Column
+from wayfolk.schemas import DATED_KINDS, ID_KINDS, Column
 from wayfolk.sensitive import split_words
 from wayfolk.storage.masking import column_key
 from wayfolk.tasks.ingest import identifying, notation, times
@@ -132,9 +132,7 @@ class _Sample:
     def _note_column(self, name: str, positions: list[int], column: Column | None) -> None:
         parts, held = self._read(name, positions)
         header = self.first.layout.name_column(positions[0])
-        is_dated = (
-            column.kind in ("time", "birth") if column else self._may_hold_dates(header, parts[0])
-        )
+        is_dated = column.kind in DATED_KINDS if column else self._may_hold_dates(header, parts[0])
         if is_dated:
             self._note_times(name, positions, list(map(blank_unknown, parts)), held, column)
         if not column or column.kind in notation.NUMERIC_KINDS:

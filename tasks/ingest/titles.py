@@ -60,7 +60,11 @@ def locate_table(request: Request, layout: Layout, rows: Rows, last_rows: Rows) 
         tops = [k for k in filled if counts[k] >= min(usual, 2)]
         # Above a table with no header, a title may have commas of its own.
         width = Counter(len(rows[k]) for k in tops).most_common(1)[0][0]
-        top = next(k for k in tops if not by_position or len(rows[k]) == width or _is_like(rows[k], rows[k + 1 :]))
+        top = next(
+            k
+            for k in tops
+            if not by_position or len(rows[k]) == width or _is_like(rows[k], rows[k + 1 :])
+        )
         has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
     # Where files were joined, the first may have had no header.
     above = [k for k in filled if k < top and _is_data(rows[k], rows[top + 1 :], is_list)]

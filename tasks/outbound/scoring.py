@@ -55,7 +55,7 @@ def score_people(shard: Features, model: OutboundModel) -> Scored:
     return Scored(rows=both.select(*kept, score=pl.col("_score").round(9), note="_note"))
 
 
-@cached_task(version=2)
+@cached_task(version=3)
 def list_campaign(
     scored: list[Scored],
     shards: list[Features],
@@ -89,7 +89,13 @@ def list_campaign(
         "under_age": int((scores["note"] == UNDER_AGE).sum()),
         "scored": scores["score"].count(),
     }
-    judged = scores.lazy().select("person_id", "score", "predicted", everyone["_fingerprint"])
+    judged = scores.lazy().select(
+        "person_id",
+        "score",
+        "predicted",
+        everyone["_fingerprint"],
+        note=pl.when(pl.col("score").is_null()).then("note"),
+    )
     if output.top:
         top = output.top if output.top >= 1 else math.ceil(output.top * scores["score"].count())
         scores = scores.filter(is_modelled).head(int(top))
@@ -124,6 +130,7 @@ def list_campaign(
     return Campaign(
         rows=scores.lazy(),
         everyone=judged,
+        covers=plan.inputs if plan.is_over_time else ["people"],
         main_inputs=model.select_main_inputs(rows),
         counts=counts,
         threshold=threshold,

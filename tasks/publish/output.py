@@ -23,6 +23,7 @@ from wayfolk.storage.tables import Tables, spell_content
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import FORMAT
 from wayfolk.storage.writing import scratch, seal, write_json
+from wayfolk.tasks.accounting import account_for_people
 from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
@@ -30,7 +31,13 @@ from wayfolk.tasks.node import announce, node
 from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
 from wayfolk.tasks.publish.postgres import write_scores
 from wayfolk.tasks.report.blocks import format_cell, format_interval, format_share
-from wayfolk.tasks.report.page import describe_inputs, draw_chart, list_data_faults, render_page
+from wayfolk.tasks.report.inputs import (
+    REJECTED_FILE,
+    describe_inputs,
+    list_data_faults,
+    list_rejected,
+)
+from wayfolk.tasks.report.page import draw_chart, render_page
 from wayfolk.tasks.results import Notes, Results
 from wayfolk.tasks.runs import Run, Version
 
@@ -94,6 +101,8 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     notes += _recall_training(run.version) if run.version else Notes()
     inputs = add_late_rejections(tables, notes.rejected).quality
     notes += _doubt_inputs(inputs)
+    if results.scores:
+        notes += account_for_people(tables, results.scores, about["as_of"])
     shown_notes = (
         Notes(findings=list_data_faults(inputs)) + notes + Notes(sections=[describe_inputs(inputs)])
     )
@@ -116,6 +125,8 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
         (partial / "report.html").write_text(page, encoding="utf-8")
         for name, rows in outputs.items():
             write_table(rows, partial / name)
+        if tables.rejecting:
+            write_table(list_rejected(tables), partial / REJECTED_FILE)
         for file in results.list_output_files():
             if file.suffix == ".json":
                 shutil.copyfile(file, partial / file.stem)
@@ -129,7 +140,9 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     shown = out or folder
     scored = shown / scores if scores else None
     headline = f"{notes.subject} {notes.headline}".strip()
-    return RunResult(shown, version, about["as_of"], headline, notes.alerts, metrics, scored, folder)
+    return RunResult(
+        shown, version, about["as_of"], headline, notes.alerts, metrics, scored, folder
+    )
 
 
 @node
@@ -228,7 +241,8 @@ def show_results(name: str, result: RunResult, results: Results, link: str | Non
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
-        (f"**[Open the report]({link})**\n\n" if link else "") + write_summary(result, results.notes.advice),
+        (f"**[Open the report]({link})**\n\n" if link else "")
+        + write_summary(result, results.notes.advice),
         key=f"{key}-summary",
         description="The result, and the report's place",
     )

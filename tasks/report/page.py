@@ -9,8 +9,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
-from wayfolk.sensitive import SUBJECTS
-from wayfolk.tasks.report.blocks import Block, Section, section, table
+from wayfolk.tasks.report.blocks import Block
 from wayfolk.tasks.report.charts import COLOURS
 
 _STYLE = {
@@ -68,46 +67,3 @@ def _draw(spec: str) -> str:
 
     svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
     return "data:image/svg+xml;base64," + b64encode(svg.encode()).decode()
-
-
-def list_data_faults(inputs: dict[str, Any]) -> list[str]:
-    """A sentence for each thing that was wrong with an input."""
-    faults = []
-    for name, held in inputs.items():
-        if rejected := sum(held["rejected"].values()):
-            causes = "; ".join(f"{rule} ({count:,})" for rule, count in held["rejected"].items())
-            faults.append(
-                f"{name}: {rejected:,} of {held['rows_read']:,} rows were rejected: {causes}."
-            )
-        faults += [f"{name}: in {count:,} rows {note}." for note, count in held["notes"].items()]
-        if dropped := held["dropped_columns"]:
-            columns = "; ".join(f"{header} ({why})" for header, why in dropped.items())
-            faults.append(f"{name}: these columns were left out: {columns}.")
-        if unjudged := held["unjudged_columns"]:
-            faults.append(
-                f"{name}: the names of these columns do not say whether they tell of {SUBJECTS}, "
-                f"and they were used: {', '.join(unjudged[:20])}. Check all {len(unjudged):,}."
-            )
-        if repeated := held["repeated_files"]:
-            faults.append(f"{name}: the rows of {', '.join(repeated)} came twice, and count once.")
-    return faults
-
-
-def describe_inputs(inputs: dict[str, Any]) -> Section:
-    """The closing section: what was read."""
-    rows = [
-        {
-            "Input": name,
-            "Files": held["files"][0] if len(held["files"]) == 1 else len(held["files"]),
-            "Rows read": held["rows_read"],
-            "Rejected": sum(held["rejected"].values()),
-            "Opted out": held["rows_opted_out"],
-            "Kept": held["rows_kept"],
-        }
-        for name, held in inputs.items()
-    ]
-    text = (
-        "Identifiers were replaced by pseudonyms as each file was read. "
-        "quality.json gives the file, line and rule of rejected rows."
-    )
-    return section("The data that was read", text, table(rows))

@@ -84,7 +84,7 @@ class SignallingInputs(Inputs):
 
     def signalling_schemas(self, rules: "StayRules") -> dict[str, Schema]:
         """The columns of `signalling` and `cells`."""
-        cell = Column("key", required=False, listed_in="cells")
+        cell = Column("key", required=False)
         may_be_unplaced = not rules.skip_unknown_cells
         position = position_columns(False, nullable=may_be_unplaced or self.cells is not None)
         listed = {"cell_id": Column("key"), "zone": optional("text")}

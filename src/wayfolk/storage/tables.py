@@ -177,6 +177,11 @@ def spell_content(parts: Iterable[Tally]) -> str:
     return f"{sum(tally.content for tally in parts) % 2**64:016x}"
 
 
+def number_pseudonyms(pseudonyms: pl.Expr) -> pl.Expr:
+    """Their first 60 bits, which are enough to count people by."""
+    return pseudonyms.str.head(15).str.to_integer(base=16)
+
+
 def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
     """Whether a pseudonym lies in the shard. On rows sorted by it, Parquet skips the rest."""
     low, high = shard

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError
 
-from wayfolk.commands import examples, managing, running, serving
+from wayfolk.commands import drafting, examples, managing, running, serving
 from wayfolk.errors import WayfolkError
 from wayfolk.storage.workspace import workspace
 from wayfolk.tasks.scrubbing import scrubbed
@@ -21,7 +21,12 @@ app = App(
     help="Turn a mobile operator's or a carrier's raw records into predictions.",
     result_action="return_value",
 )
-COMMANDS: list[Callable[..., None]] = [examples.demo, examples.example, running.check]
+COMMANDS: list[Callable[..., None]] = [
+    examples.demo,
+    examples.example,
+    drafting.init,
+    running.check,
+]
 COMMANDS += [
     running.run,
     running.score,

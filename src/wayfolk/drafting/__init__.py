@@ -1,0 +1,1 @@
+"""Drafting a job from the files that it is to read."""

@@ -17,7 +17,13 @@ from wayfolk.tasks.desensitize.writing import store_blank, store_files
 from wayfolk.tasks.ingest import deciding, plausibility, population, quality
 from wayfolk.tasks.ingest.days import check_day_sizes, list_dated, wait_for_files
 from wayfolk.tasks.ingest.lots import deal_lots
-from wayfolk.tasks.ingest.plan import Planned, Surveyed, plan_files, refuse_unknown_columns
+from wayfolk.tasks.ingest.plan import (
+    Planned,
+    Surveyed,
+    list_notations,
+    plan_files,
+    refuse_unknown_columns,
+)
 from wayfolk.tasks.ingest.requests import list_requests
 from wayfolk.tasks.ingest.sampling import choose_deciding
 from wayfolk.tasks.ingest.sources import Request
@@ -117,7 +123,7 @@ def decide(files: list[Surveyed], run: Run) -> tuple[list[Planned], Meaning]:
     else:
         refuse_unknown_columns(files)
         plausibility.refuse_unmapped(files)
-    return plan_files(files, meaning), meaning
+    return plan_files(files, meaning), replace(meaning, notations=list_notations(files))
 
 
 def _decide_further(

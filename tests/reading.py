@@ -8,6 +8,7 @@ import polars as pl
 
 from wayfolk.frames import explode_lists
 from wayfolk.jobs.inputs import Input
+from wayfolk.registry import job_class
 from wayfolk.schemas import PERSON, Column, Schema
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.tally import Tally, add_up
@@ -19,6 +20,8 @@ from wayfolk.tasks.ingest.deciding import decide_further, decide_named
 from wayfolk.tasks.ingest.plan import Plan, Surveyed, plan_files
 from wayfolk.tasks.ingest.sources import Request
 from wayfolk.tasks.ingest.survey import survey_files
+from wayfolk.tasks.inputs import read_inputs
+from wayfolk.tasks.runs import open_run
 
 PEOPLE = Schema({"person_id": PERSON}, others="features")
 
@@ -59,6 +62,28 @@ def read_requests(requests, rules=None, excluded=(), spelt=False):
         lines[rule] = lines.get(rule, []) + struck.tolist()
     read = Read(planned[0].plan, meaning, add_up([piece.tally for piece in pieces]), lines)
     return (pl.concat(batches, how="diagonal") if batches else pl.DataFrame()), read
+
+
+def read_job(folder, files, flow="outbound", **settings):
+    """The tables of a job, read as a run reads them. `files` has each one's text or frame by name.
+
+    An input that `inputs` does not place is read from the file or the folder of its name.
+    """
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, pl.DataFrame):
+            content.write_parquet(path)
+        else:
+            path.write_text(content if isinstance(content, str) else "\n".join(content))
+    inputs = settings.pop("inputs", {})
+    for name in files:
+        first = name.split("/")[0]
+        *group, key = first.removesuffix(".csv").split(".")
+        held = inputs.setdefault(group[0], {}) if group else inputs
+        held[key] = {"path": first} | held.get(key, {})
+    settings |= {"flow": flow, "name": "reading", "inputs": inputs}
+    job = job_class(flow).model_validate(settings, context={"folder": folder})
+    return read_inputs(open_run(job, None, None, False))[0]
 
 
 def spell_out(rows):

@@ -11,7 +11,7 @@ from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning, Role
 from wayfolk.tasks.ingest import identifying, words
 from wayfolk.tasks.ingest.numbers import parse_age_bands, parse_seconds
-from wayfolk.tasks.ingest.plan import Surveyed, list_notations, plan_files
+from wayfolk.tasks.ingest.plan import Surveyed, plan_files
 from wayfolk.tasks.ingest.sampling import Sample
 from wayfolk.tasks.ingest.survey import name_other
 
@@ -28,7 +28,7 @@ def decide_named(files: list[Surveyed]) -> Meaning:
         for ours, positions in file.survey.columns.items():
             headers[ours] = list(map(file.survey.layout.name_column, positions))
     keeps_na = sorted(name for name in beside if beside[name] == {"codes"})
-    return Meaning(headers, keeps_na=keeps_na, notations=list_notations(files))
+    return Meaning(headers, keeps_na=keeps_na)
 
 
 def decide_further(

@@ -13,6 +13,7 @@ from wayfolk.tasks.apps.features import (
     list_apps,
     measure_activity,
 )
+from wayfolk.tasks.apps.model import Filters
 from wayfolk.tasks.apps.targets import define_target, encode_targets, name_bands, refuse_too_few
 
 
@@ -31,7 +32,7 @@ def classes_of(texts, bands=(), name="sex"):
 
 
 def test_a_session_across_midnight_is_split_between_hours_and_days():
-    activity = measure_activity(sessions_of([(6, 23, 50), (7, 0, 20)]), has_durations=True)
+    activity = measure_activity(sessions_of([(6, 23, 50), (7, 0, 20)]), Filters(has_durations=True))
     found = {
         name.removeprefix(ACTIVITY): value for name, value in activity.row(0, named=True).items()
     }

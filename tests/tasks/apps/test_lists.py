@@ -68,6 +68,8 @@ def test_a_name_is_spelt_as_the_catalogue_was_read():
 
 def test_the_items_of_a_parquet_list_stay_whole(tmp_path):
     lists = draw_lists(NAMES, 3)
-    pl.DataFrame({"apps": lists}).write_parquet(tmp_path / "apps.parquet")
-    rows, _ = read_file(tmp_path / "apps.parquet", Schema({"apps": Column("keys")}))
+    pl.DataFrame({"apps": lists}).with_row_index("row").write_parquet(tmp_path / "apps.parquet")
+    rows, _ = read_file(
+        tmp_path / "apps.parquet", Schema({"row": Column("number"), "apps": Column("keys")})
+    )
     assert read(rows["apps"]) == lists

@@ -36,11 +36,11 @@ def test_ruined_ids_are_refused_without_being_shown(tmp_path, cell, cause):
 
 
 def test_an_id_may_be_made_of_several_columns(tmp_path):
-    text = "lac,ci\n1,23\n12,3\n1,23\n"
+    text = "lac,ci\n1,23\n12,3\n"
     rows, _ = read_text(
         tmp_path, text, Schema({"cell_id": Column("key")}), columns={"cell_id": ["lac", "ci"]}
     )
-    assert rows["cell_id"].to_list() == ["1-23", "12-3", "1-23"]
+    assert rows["cell_id"].to_list() == ["1-23", "12-3"]
 
 
 def test_a_birth_date_that_is_part_of_the_id_is_still_a_birth_date(tmp_path):

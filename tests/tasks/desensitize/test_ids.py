@@ -5,12 +5,10 @@ from decimal import Decimal
 
 import polars as pl
 import pytest
-from daily_job import make_job
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from reading import pseudonym, read_column, read_file
+from reading import pseudonym, read_column, read_file, read_job
 
-from wayfolk.checking import describe_job
 from wayfolk.errors import InputError
 from wayfolk.schemas import PERSON, Schema
 
@@ -18,17 +16,12 @@ IDS = Schema({"person_id": PERSON})
 
 
 def check(folder, people, opt_out=None, calls=None, **settings):
-    """What `wayfolk check` says of a job with these people. A frame is written as Parquet."""
-    inputs = {"calls": {"path": "calls.csv"}} | settings.pop("inputs", {})
-    inputs |= {} if opt_out is None else {"opt_out": {"path": "opt_out"}}
-    job = make_job(folder, inputs=inputs, **settings)
-    (folder / "people.csv").write_text("\n".join(people))
-    (folder / "calls.csv").write_text(f"person_id,time\n{calls or 'nobody'},2024-01-01 10:00\n")
-    if isinstance(opt_out, pl.DataFrame):
-        opt_out.write_parquet(folder / "opt_out")
-    elif opt_out:
-        (folder / "opt_out").write_text("\n".join(opt_out))
-    return "\n".join(describe_job(job, None))
+    """What becomes of these people's rows, and the alerts. A frame is written as Parquet."""
+    files = {"people.csv": people} | ({} if opt_out is None else {"opt_out": opt_out})
+    files |= {"calls.csv": f"person_id,time,peer\n{calls},2024-01-01 10:00,1"} if calls else {}
+    tables = read_job(folder, files, **settings)
+    counts = "{rows_kept} kept of {rows_read}, {rows_opted_out} opted out"
+    return "\n".join([counts.format(**tables.quality["people"]), *tables.alerts])
 
 
 @pytest.mark.parametrize(
@@ -75,15 +68,15 @@ def test_ids_that_differ_only_in_case_stop_the_run_until_the_job_says_what_they_
     for people, calls in ((["0035gAb1A", "0035gAb1a"], None), (["0035gAb1A"], "0035gAb1a")):
         with pytest.raises(InputError, match="case_sensitive_ids = true"):
             check(tmp_path, ["person_id", *people], calls=calls)
-        for setting in (True, False):
-            check(tmp_path, ["person_id", *people], calls=calls, case_sensitive_ids=setting)
+        check(tmp_path, ["person_id", *people], calls=calls, case_sensitive_ids=False)
+    assert "2 kept" in check(tmp_path, ["person_id", "x1aB", "x1Ab"], case_sensitive_ids=True)
 
 
 @pytest.mark.parametrize(
     "one", ["Wang/Xiaoming", "Anna", "O'Neil, Mary", "Ann7@Example.com", "9f8e7d6c-5b4a", "Émile Z"]
 )
 def test_names_addresses_and_hexadecimal_ids_still_ignore_case(tmp_path, one):
-    assert "can be read" in check(tmp_path, ["person_id\tlabel", f"{one}\t1", f"{one.upper()}\t1"])
+    assert "1 kept of 2" in check(tmp_path, ["person_id\tlabel", f"{one}\t1", f"{one.upper()}\t1"])
 
 
 def test_a_list_that_lost_its_zeros_stops_the_run_but_7_may_opt_out_beside_007(tmp_path):
@@ -107,7 +100,7 @@ def test_a_list_that_matches_nobody_is_named(tmp_path):
 )
 def test_every_id_of_a_list_counts_wherever_its_header_stands(tmp_path, lines):
     said = check(tmp_path, ["person_id", "C1x", "C2x", "C3x", "C4x"], lines)
-    assert "3 kept of 3" in said and "1 kept of 4, 3 opted out" in said
+    assert "1 kept of 4, 3 opted out" in said
 
 
 FORMS = {

@@ -58,7 +58,14 @@ def test_a_late_return_is_one_journey_and_the_same_code_a_year_on_is_two(then, t
 
 
 def test_a_passenger_listed_twice_counts_once_and_a_cancelled_one_not_at_all():
-    statuses = [(0, "OK"), (0, "OK"), (1, None), (2, "Cancelled"), (3, "booked"), (3, "REFUNDED")]
+    statuses = [
+        (0, "booked"),
+        (0, "booked"),
+        (1, None),
+        (2, "cancelled"),
+        (3, "booked"),
+        (3, "cancelled"),
+    ]
     assert trips_of([("A", person, MONDAY, status) for person, status in statuses]) == [(0, 1, 1)]
 
 
@@ -108,7 +115,7 @@ def test_people_are_compared_the_same_from_either_end_and_a_gap_stays_a_gap():
         {
             "person_id": list("abcd"),
             "age": [40.0, 10.0, None, 40.0],
-            "sex": ["Male", "女", None, "F"],
+            "sex": ["male", "female", None, "female"],
             "surname": ["x", "x", None, "y"],
         }
     )

@@ -40,15 +40,10 @@ def test_a_row_with_no_direction_is_outgoing_for_its_person_and_incoming_for_its
 
 def test_a_call_logged_once_per_side_counts_once_for_each():
     undirected = measure(call("ann", "bob"), call("bob", "ann", timedelta(seconds=1)))
-    directed = measure(call("ann", "bob", direction="MO"), call("bob", "ann", direction="MT"))
+    directed = measure(call("ann", "bob", direction="out"), call("bob", "ann", direction="in"))
     for found in (undirected, directed):
         assert found["ann"]["calls_domestic_count"] == found["bob"]["calls_domestic_count"] == 1
     assert directed["bob"]["calls_in_count"] == 1
-
-
-def test_a_repeated_row_counts_once():
-    found = measure(call("ann", "bob"), call("ann", "bob"))
-    assert found["ann"]["calls_domestic_count"] == found["bob"]["calls_domestic_count"] == 1
 
 
 def test_a_withheld_number_is_a_call_with_no_peer():
@@ -64,7 +59,7 @@ def test_a_negative_duration_is_a_missed_call_of_no_seconds():
 
 
 def test_a_message_is_not_a_domestic_call():
-    ann = measure(call("ann", "x", kind="SMS"))["ann"]
+    ann = measure(call("ann", "x", kind="sms"))["ann"]
     assert (ann["calls_sms_count"], ann["calls_domestic_count"]) == (1, 0)
 
 

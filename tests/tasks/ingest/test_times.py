@@ -84,3 +84,65 @@ def test_small_numbers_are_times_only_when_the_job_says_so(tmp_path):
 def test_birth_dates_need_no_time_zone_and_may_have_two_digit_years(tmp_path):
     dates = read_column(tmp_path, "birth", ["25.12.85", "01.02.10", "1961-04-12", "19700101"])
     assert dates == [date(1985, 12, 25), date(2010, 2, 1), date(1961, 4, 12), date(1970, 1, 1)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "expected"),
+    [
+        ("Fri Apr 03 01:37:00 +0200 2026", utc(2026, 4, 2, 23, 37)),
+        ("[02/Mar/2026:00:20:37 +0000]", utc(2026, 3, 2, 0, 20, 37)),
+        ("Mon Mar  2 08:00:00 2026", utc(2026, 3, 2, 8)),
+        ("12JUN2024", utc(2024, 6, 12)),
+        ("12JUN24:08:15:00", utc(2024, 6, 12, 8, 15)),
+        *((month, utc(2026, 1, 1)) for month in ("202601", "2026-01", "01/2026", "Jan-26")),
+    ],
+)
+def test_other_spellings(tmp_path, cell, expected):
+    assert read_column(tmp_path, "time", [cell], Rules("UTC")) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("cells", "key"),
+    [
+        (["260313081530", "260314081530"], "%y%m%d%H%M%S"),
+        (["26/03/13 08:15:30", "26/03/14 08:15:30"], "year_first"),
+        (["795082530", "795168930"], "epoch_2001"),
+    ],
+)
+def test_march_2026_is_never_read_as_another_decade(tmp_path, cells, key):
+    with pytest.raises(InputError, match=f'time_format = "{key}"'):
+        read_column(tmp_path, "time", cells, Rules("UTC"))
+    times = read_column(tmp_path, "time", cells, Rules("UTC"), time_format=key)
+    assert times == [utc(2026, 3, day, 8, 15, 30) for day in (13, 14)]
+
+
+def test_short_years_at_the_end_need_no_key(tmp_path):
+    assert read_column(tmp_path, "time", ["13/03/26", "14/03/26"])[1] == utc(2026, 3, 14)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%Y-%m",
+        "%Y%m",
+        "%b %Y",
+        "%Y-%m-%d %H",
+        "%d/%m/%Y %I%p",
+        "%Y %j",
+        "%Y%m%d%H%M%S%f",
+        "%d.%m.%Y %H:%M:%S,%f",
+        "%Y-%m-%dT%H:%M:%S.%f%z",
+        "%A %d %B %Y",
+        "%Y",
+    ],
+)
+def test_a_pattern_reads_as_python_s_does(tmp_path, pattern):
+    cell = f"{utc(2024, 3, 5, 15, 7, 9, 250_000):{pattern}}"
+    expected = datetime.strptime(cell, pattern).replace(tzinfo=UTC)
+    assert read_column(tmp_path, "time", [cell], Rules("UTC"), time_format=pattern) == [expected]
+
+
+@pytest.mark.parametrize("pattern", ["%d/%m/%Y %I:%M", "%Y-%m-%d %S"])
+def test_a_pattern_that_gives_no_time_is_refused_by_its_key(tmp_path, pattern):
+    with pytest.raises(InputError, match="time_format"):
+        read_text(tmp_path, "time\n05/03/2024 03:07\n", TIMES, time_format=pattern)

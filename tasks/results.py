@@ -1,7 +1,7 @@
 """What a flow's tasks hand over for publishing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,6 +46,13 @@ class Notes:
             for name in leaks
         ]
         return cls(alerts=alerts)
+
+    def mind_leaks(self, leaks: list[str]) -> "Notes":
+        """A test that a leak has flattered is no ground for advice."""
+        if not leaks:
+            return self
+        advice = f"Do not act on this yet. First see whether '{leaks[0]}' gives the answer away."
+        return replace(self, advice=[advice])
 
     def __add__(self, other: "Notes") -> "Notes":
         return Notes(**{key: _join(ours, vars(other)[key]) for key, ours in vars(self).items()})

@@ -107,7 +107,7 @@ def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
         f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
         f"label, in {len(split.folds())} folds."
     )
-    notes = _summarise(measured, settings.targets, blocks.TESTED, how)
+    notes = _summarise(measured, settings.targets, blocks.TESTED, how).mind_leaks(split.leaks)
     doubts = [
         said for one in split.targets for said in describe_classes(split.codes[one.name], one)
     ]

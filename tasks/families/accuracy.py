@@ -53,7 +53,7 @@ def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed
     if np.isfinite(exact["value"]):
         whole = f"It found {exact['value']:.0%} of their families with nobody missing or added."
         figures.insert(0, blocks.interval_figure("Families found exactly", exact, "{:.0%}"))
-    notes = _judge_pairs(families, "Pair F1") + Notes(
+    notes = _judge_pairs(families, "Pair F1").mind_leaks(model.leaks) + Notes(
         f"Training tested it on {people:,} people whose families were hidden from it. {whole}",
         blocks.figures(blocks.TESTED, *figures),
     )

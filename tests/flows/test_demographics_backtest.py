@@ -131,7 +131,9 @@ def test_a_column_that_gives_a_target_away_keeps_the_model_out_of_use(tmp_path):
     job = write_job(tmp_path, people)
     assert wayfolk.run(job).metrics["leaks"] == ["title"]
     assert Versions("noise").promoted() is None
-    assert "The model has a likely leak: 'title'" in wayfolk.score(job, model="v1").alerts[0]
+    scored = wayfolk.score(job, model="v1")
+    assert "The model has a likely leak: 'title'" in scored.alerts[0]
+    assert "Use the predicted" not in scored.report.read_text()
 
 
 def test_an_app_that_gives_a_target_away_is_no_leak(tmp_path):

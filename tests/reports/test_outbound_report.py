@@ -1,6 +1,7 @@
 """What outbound's reports say of a ready table is what their own files hold."""
 
 import re
+from datetime import date
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,9 @@ from report_reading import read_report
 
 import wayfolk
 from wayfolk.jobs.outbound import OutboundJob
+from wayfolk.tasks.backtest import Outcomes
+from wayfolk.tasks.evaluation import judge_scores
+from wayfolk.tasks.node import compute
 from wayfolk.tasks.report.blocks import FOLLOWED_UP, SCORED, TESTED
 
 BILL = (
@@ -116,3 +120,13 @@ def test_training_and_scoring_open_with_a_model_s_lack_of_skill_and_with_rejecte
         assert "Do not choose people by these scores" in page
         assert "Contact the" not in page and "Expect" not in page
         assert page.index("3% of the rows of people could not") < page.index("and the method")
+
+
+@pytest.mark.parametrize(("scale", "is_doubted"), [(1, False), (0.5, True)])
+def test_scores_that_rank_well_but_are_no_chances_are_doubted(scale, is_doubted):
+    rng = np.random.default_rng(0)
+    chances = rng.random(2000)
+    rows = pl.DataFrame({"score": chances * scale, "_label": rng.random(2000) < chances})
+    rows = rows.with_columns(pl.col("_label").cast(pl.String), predicted=pl.col("score") > 0.4)
+    notes = compute(judge_scores, Outcomes(rows=rows), date(2026, 1, 1)).notes
+    assert any("Trust their order more" in doubt for doubt in notes.doubts) == is_doubted

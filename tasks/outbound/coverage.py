@@ -1,7 +1,6 @@
-"""A first look at the inputs: whether they are about the same people, and which days they cover."""
+"""A first look at the inputs: how many people they are about, and which days they cover."""
 
 import math
-from collections.abc import Sequence
 from datetime import date, timedelta
 
 import polars as pl
@@ -10,12 +9,10 @@ from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import RECORDS, is_log
 from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.tables import Tables
-from wayfolk.tasks.features.calls import INCOMING, OUTGOING
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.outbound.labels import Question, read_outcomes
 
 MAX_LACKING = 0.02  # of the largest input's people
-MIN_SHARED = 0.02  # of the smaller input's people
 STRAY_SHARE = 0.02  # a day with less of a usual day's records is a wrong clock, not a day of data
 FEW_NEWCOMERS = 0.02  # of `people`: too few to sway a model
 SILENT_GAPS = 3
@@ -25,9 +22,8 @@ EARLY_END = 3 * 3600  # a day whose records end this many seconds before the usu
 class Coverage(Artifact):
     """One shard's counts."""
 
-    people: pl.LazyFrame  # by `input`: its `people`, and those `shared` with the first input
+    people: pl.LazyFrame  # by `input`: its `people`
     days: pl.LazyFrame  # by `input` and `day`: the `rows`, and the `last` time
-    odd_directions: int  # of calls
     doubled: dict[str, int]  # by undated table: the people who have two rows
     arrivals: pl.LazyFrame | None = None  # of an undated `people`, by the `day` of a first record
     lacking: dict[str, int]  # by undated table: the people of the logs who are not in it
@@ -36,7 +32,6 @@ class Coverage(Artifact):
 
 
 def list_about_people(tables: Tables) -> list[str]:
-    """The first is the one that the others must share people with."""
     logs, further = (
         [name for name in tables.tables if name.startswith(group)] for group in ("logs.", "tables.")
     )
@@ -47,13 +42,12 @@ def list_logs(tables: Tables) -> list[str]:
     return list(filter(is_log, list_about_people(tables)))
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def measure_coverage(shard: Tables, question: Question | None) -> Coverage:
-    """Count each input's people, those shared with the first input, and each day's records."""
+    """Count each input's people, and each day's records."""
     names = list_about_people(shard)
     ids = {name: shard[name].scan().select("person_id").unique().collect() for name in names}
-    shared = {name: len(ids[name].join(ids[names[0]], on="person_id")) for name in names}
-    day, odd = pl.col("time").dt.date(), 0
+    day = pl.col("time").dt.date()
     days = [
         shard[name]
         .scan()
@@ -63,16 +57,9 @@ def measure_coverage(shard: Tables, question: Question | None) -> Coverage:
         for name in names
         if "time" in shard[name].columns
     ]
-    if "calls" in shard and "direction" in shard["calls"].columns:
-        counts = shard["calls"].scan().group_by("direction").len().collect()
-        odd = int(counts.filter(~pl.col("direction").is_in(INCOMING + OUTGOING))["len"].sum())
-    people = [{"input": name, "people": len(ids[name]), "shared": shared[name]} for name in names]
+    people = [{"input": name, "people": len(ids[name])} for name in names]
     doubled = {
-        name: shard[name]
-        .read()
-        .unique()
-        .filter(pl.col("person_id").is_duplicated())["person_id"]
-        .n_unique()
+        name: shard[name].read().filter(pl.col("person_id").is_duplicated())["person_id"].n_unique()
         for name in names
         if (name.startswith("tables.") or (name == "people" and question))
         and "time" not in shard[name].columns
@@ -92,7 +79,6 @@ def measure_coverage(shard: Tables, question: Question | None) -> Coverage:
         first_repeat=first_repeat,
         people=pl.LazyFrame(people),
         days=pl.concat(days) if days else pl.LazyFrame(schema={"input": pl.String}),
-        odd_directions=odd,
     )
 
 
@@ -127,7 +113,7 @@ def count_newcomers(coverage: list[Coverage], since: date) -> int:
 
 
 def count_people(coverage: list[Coverage]) -> pl.DataFrame:
-    """By `input`: its `people`, and those `shared` with the first."""
+    """By `input`: its `people`."""
     counts = pl.concat(one.people for one in coverage).collect()
     return counts.group_by("input", maintain_order=True).sum()
 
@@ -150,21 +136,6 @@ def refuse_doubled(coverage: list[Coverage], tables: Tables, names: list[str]) -
                 f"{tables[name].source}: {people:,} of its people have two different rows, and "
                 f"none has a date. Map `columns.time` under [inputs.{name}], keep one row for "
                 "each person, or give it under `inputs.logs`."
-            )
-
-
-def refuse_strangers(coverage: list[Coverage], tables: Tables, exempt: Sequence[str] = ()) -> None:
-    """Stop when an input shares almost no people with the first."""
-    counts = count_people(coverage)
-    first, known, _ = counts.row(0)
-    for name, people, shared in counts.rows()[1:]:
-        if name not in exempt and shared < MIN_SHARED * min(known, people):
-            raise InputError(
-                f"{tables[name].source} and {tables[first].source} share almost no ids: "
-                f"{shared:,} of their {people:,} and {known:,} people. Often one has IMSIs and "
-                "the other phone numbers. Map `person_id` to the same kind of id in both; if both "
-                "are phone numbers, spelt in different ways, give the job a region such as  "
-                'region = "CN"'
             )
 
 

@@ -1,31 +1,26 @@
-"""Writing tables for the user, as files or in PostgreSQL, with real ids only where asked for."""
+"""Writing tables for the user, with real ids only where asked for."""
 
 import functools
-import io
 import shutil
+from collections.abc import Collection
 from dataclasses import replace
-from datetime import date
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 import polars.selectors as columns
 
-from wayfolk.jobs.database import ScoreTable
 from wayfolk.schemas import ID_COLUMNS
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
-from wayfolk.tasks.ingest.database import transaction
-from wayfolk.tasks.ingest.requests import list_requests
-from wayfolk.tasks.inputs import ingest
+from wayfolk.tasks.ingest.plan import Planned, Reading
+from wayfolk.tasks.ingest.survey import name_other
+from wayfolk.tasks.inputs import plan_inputs
 from wayfolk.tasks.people import take_latest
 from wayfolk.tasks.publish.out_folder import REVEALED, filling
 from wayfolk.tasks.runs import Run
-
-if TYPE_CHECKING:
-    from psycopg import Cursor, sql
 
 _NO_IDS = pl.DataFrame(schema={"pseudonym": pl.String, "id": pl.String})
 # Where a spreadsheet may start a cell, whichever separator it splits on, and what it would then
@@ -36,7 +31,6 @@ _FORMULAS = {
     "^": r"'*[\t\r]",
 }
 _HARMLESS = r"^[+-][\d ().-]*$"  # a signed number or a phone number
-BATCH_ROWS = 100_000
 
 
 def write_table(rows: pl.LazyFrame, path: Path, private: bool = False) -> None:
@@ -90,17 +84,12 @@ def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
     """Fill in the columns of `output.keep` from the file, rare and identifying values included."""
     names = {column_key(name): name for name in run.job.output.kept_columns}
     held = scores.collect_schema()
-    batches: list[pl.DataFrame] = []
-    for request in list_requests(run.job, run.day, run.trained_on) if names else ():
-        if request.name == "people":
-            plan = ingest.fn(request).plan
-            wanted = {
-                h: plan.layout.position_of(h)
-                for h in [*plan.others, *plan.dropped]
-                if column_key(h) in names
-            }
-            plan = replace(plan, others=wanted)
-            batches += RowReader(request, plan, Rules.of(run.job), with_raw_text=True)
+    batches = [
+        rows
+        for file in (plan_inputs(run)[0] if names else ())
+        if file.request.name == "people"
+        for rows in RowReader([_plan_kept(file, names)], Rules.of(run), with_raw_text=True)
+    ]
     if not batches:
         return scores
     rows, kept = pl.concat(batches, how="diagonal"), {}
@@ -114,13 +103,26 @@ def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
     return scores.update(latest, on="person_id", include_nulls=True, maintain_order="left")
 
 
+def _plan_kept(file: Planned, names: Collection[str]) -> Planned:
+    """The file's plan with the named further columns alone, whether they were dropped or not."""
+    columns = {ours: file.plan.columns[ours] for ours in file.survey.columns}
+    for header, position in file.survey.others.items():
+        if column_key(header) in names:
+            name = name_other(header)
+            reading = file.plan.columns.get(name, Reading([position]))
+            columns[name] = replace(reading, role="number")
+    return replace(file, plan=replace(file.plan, columns=columns))
+
+
 def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
     """Each pseudonym's first spelling. Logs are read last, and only while someone is missing."""
-    requests = list_requests(run.job, run.day, run.trained_on)
+    inputs = [list(one) for _, one in groupby(plan_inputs(run)[0], lambda file: file.request.name)]
+    inputs.sort(
+        key=lambda files: (files[0].request.name != "people", files[0].request.schema.is_log)
+    )
     found = [_NO_IDS]
-    for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
-        reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
-        for read in reader.read_ids():
+    for files in inputs:
+        for read in RowReader(files, Rules.of(run)).read_ids():
             ids = pl.DataFrame({"pseudonym": read.pseudonyms, "id": read.shown})
             ids = ids.filter(pl.col("pseudonym").is_in(wanted.implode()))
             found.append(ids.unique("pseudonym", keep="first"))
@@ -128,40 +130,3 @@ def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
             if wanted.is_empty():
                 return pl.concat(found)
     return pl.concat(found)
-
-
-def write_scores(destination: ScoreTable, scores: pl.LazyFrame, as_of: date) -> None:
-    """Replace our rows of one date, in one transaction: a reader sees the old or the new."""
-    with transaction(destination) as cursor:
-        from psycopg.sql import SQL, Identifier
-
-        table, schema = Identifier(*destination.table.split(".")), scores.collect_schema()
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [destination.table])
-        _fit_table(cursor, table, schema)
-        ours = SQL("DELETE FROM {} WHERE as_of = %s AND model_version::text ~ '^v[0-9]+$'")
-        cursor.execute(ours.format(table), [as_of])
-        names = SQL(", ").join(map(Identifier, schema))
-        with cursor.copy(SQL("COPY {} ({}) FROM STDIN (FORMAT csv)").format(table, names)) as copy:
-            for rows in scores.collect_batches(chunk_size=BATCH_ROWS):
-                rows.write_csv(text := io.BytesIO(), include_header=False)
-                copy.write(text.getvalue())
-
-
-def _fit_table(cursor: "Cursor", table: "sql.Identifier", schema: pl.Schema) -> None:
-    """Make the table or its missing columns. One that has them all needs no right to alter it."""
-    from psycopg.sql import SQL, Identifier
-
-    if cursor.execute("SELECT to_regclass(%s)", [table.as_string()]).fetchone() == (None,):
-        cursor.execute(SQL("CREATE TABLE {} ()").format(table))
-    held = cursor.execute(SQL("SELECT * FROM {} LIMIT 0").format(table)).description or ()
-    known = {column.name for column in held}
-    for name in [name for name in schema if name not in known]:
-        column = SQL("{} {}").format(Identifier(name), SQL(_name_type(schema[name])))
-        cursor.execute(SQL("ALTER TABLE {} ADD COLUMN {}").format(table, column))
-
-
-def _name_type(dtype: pl.DataType) -> str:
-    if dtype.is_numeric():
-        return "bigint" if dtype.is_integer() else "double precision"
-    named = {pl.Boolean: "boolean", pl.Date: "date", pl.Datetime: "timestamptz"}
-    return named.get(dtype.base_type(), "text")

@@ -13,6 +13,7 @@ from uuid import UUID
 
 import polars as pl
 from prefect import artifacts
+from prefect.context import FlowRunContext
 from pydantic_core import to_jsonable_python
 
 from wayfolk.storage.artifacts import SOURCES, digest
@@ -22,13 +23,21 @@ from wayfolk.storage.tables import Tables, spell_content
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import FORMAT
 from wayfolk.storage.writing import scratch, seal, write_json
+from wayfolk.tasks.accounting import account_for_people
 from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, node
-from wayfolk.tasks.publish.export import export_run, reveal_ids, write_scores, write_table
+from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
+from wayfolk.tasks.publish.postgres import write_scores
 from wayfolk.tasks.report.blocks import format_cell, format_interval, format_share
-from wayfolk.tasks.report.page import describe_inputs, draw_chart, list_data_faults, render_page
+from wayfolk.tasks.report.inputs import (
+    REJECTED_FILE,
+    describe_inputs,
+    list_data_faults,
+    list_rejected,
+)
+from wayfolk.tasks.report.page import draw_chart, render_page
 from wayfolk.tasks.results import Notes, Results
 from wayfolk.tasks.runs import Run, Version
 
@@ -49,6 +58,7 @@ class RunResult:
     alerts: list[str]
     metrics: dict[str, Any]
     scores: Path | None
+    own_folder: Path  # in the workspace, also where `folder` is the run's `out`
 
     @property
     def report(self) -> Path:
@@ -76,6 +86,7 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> None
     spelt = next((table.spellings for table in tables.tables.values() if table.spellings), Version)
     Version(
         record=record,
+        meanings=tables.meanings,
         profiles=profile_inputs(results.scores),
         spellings=spelt.spellings,
         notes=Notes.of_leaks(results.model.leaks) + results.verdict,
@@ -90,6 +101,8 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     notes += _recall_training(run.version) if run.version else Notes()
     inputs = add_late_rejections(tables, notes.rejected).quality
     notes += _doubt_inputs(inputs)
+    if results.scores:
+        notes += account_for_people(tables, results.scores, about["as_of"])
     shown_notes = (
         Notes(findings=list_data_faults(inputs)) + notes + Notes(sections=[describe_inputs(inputs)])
     )
@@ -112,6 +125,8 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
         (partial / "report.html").write_text(page, encoding="utf-8")
         for name, rows in outputs.items():
             write_table(rows, partial / name)
+        if tables.rejecting:
+            write_table(list_rejected(tables), partial / REJECTED_FILE)
         for file in results.list_output_files():
             if file.suffix == ".json":
                 shutil.copyfile(file, partial / file.stem)
@@ -125,7 +140,9 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     shown = out or folder
     scored = shown / scores if scores else None
     headline = f"{notes.subject} {notes.headline}".strip()
-    return RunResult(shown, version, about["as_of"], headline, notes.alerts, metrics, scored)
+    return RunResult(
+        shown, version, about["as_of"], headline, notes.alerts, metrics, scored, folder
+    )
 
 
 @node
@@ -211,6 +228,8 @@ def _move_links(run: Run, folder: Path, out: Path | None) -> None:
 
 def show_progress(percent: int, stage: str) -> None:
     """Move the run's progress bar, which 0 starts."""
+    if not FlowRunContext.get():
+        return
     if percent:
         artifacts.update_progress_artifact(_progress.get(), percent, stage)
     else:
@@ -218,11 +237,12 @@ def show_progress(percent: int, stage: str) -> None:
 
 
 @node
-def show_results(name: str, result: RunResult, results: Results) -> None:
+def show_results(name: str, result: RunResult, results: Results, link: str | None) -> None:
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
-        write_summary(result, results.notes.advice),
+        (f"**[Open the report]({link})**\n\n" if link else "")
+        + write_summary(result, results.notes.advice),
         key=f"{key}-summary",
         description="The result, and the report's place",
     )

@@ -46,7 +46,9 @@ def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
     people, apps, sessions = build_features(run, tables, model)
     model = match_training_rows(run, tables, people, model)
     scores = score_everyone(people, model)
-    return Results([scoring.summarise_scores(scores, model), model, sessions, apps], scores)
+    assert run.version
+    report = [evaluation.recall_advice(run.version), scoring.summarise_scores(scores, model)]
+    return Results([*report, model, sessions, apps], scores)
 
 
 def find_outcomes(run: Run[AppsJob], tables: Tables, past: PastScores) -> Outcomes:

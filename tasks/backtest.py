@@ -83,13 +83,14 @@ def refuse_nothing_new(outcomes: Outcomes) -> None:
         raise InputError(f"No outcome of the people who were scored is new to the model. {why}")
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def describe_past_run(past: PastRun) -> Result:
     """Say which run was evaluated, and whether it kept everyone's scores."""
     is_cut = past.record["job"]["output"].get("top") and not (past.folder / BACKTEST_FILE).exists()
     alert = "That run kept only the top of its list, so these figures are not about everyone."
-    notes = Notes(alerts=[alert] if is_cut else [], metrics={"evaluated_run": past.folder.name})
-    return Result(notes=notes)
+    doubt = "Only what is known by now could be checked. On the rest, the result may differ."
+    notes = Notes(alerts=[alert] if is_cut else [], doubts=[doubt])
+    return Result(notes=notes + Notes(metrics={"evaluated_run": past.folder.name}))
 
 
 def find_past_run(name: str, as_of: date | None, folder: Path | None) -> PastRun:

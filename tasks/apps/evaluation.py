@@ -30,7 +30,8 @@ from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import MIN_CLASS
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
-from wayfolk.tasks.results import Notes, Result, Verdict
+from wayfolk.tasks.results import Model, Notes, Result, Verdict
+from wayfolk.tasks.runs import Version
 
 LOG_LOSS, ACCURACY, AUC = "Log loss", "Accuracy", "AUC"
 _TABLES = "AUC, recall and F1 are means over the classes. Brackets hold 95% intervals."
@@ -116,6 +117,16 @@ def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
         "be wrong more often."
     )
     return Verdict(notes=notes + Notes(doubts=doubts, sections=sections))
+
+
+@cached_task(version=1)
+def recall_advice(version: Version) -> Result:
+    """A model of format 1 kept no warnings or advice, but the figures that they follow from."""
+    if version.record["format"] > 1:
+        return Result()
+    tested, targets = version.record["metrics"]["targets"], version.record["job"]["targets"]
+    told = {name: Measured(tested[name]["people"], tested[name]["comparison"]) for name in targets}
+    return Result(notes=_advise(told, []).mind_leaks(Model.open(version.folder).leaks))
 
 
 @cached_task(version=1)

@@ -36,7 +36,7 @@ def test_a_value_is_kept_for_15_people_and_not_for_14_however_many_rows_they_hav
     job = write_job(tmp_path, settings, people=people.join(months, how="cross"))
 
     scores = pl.read_csv(wayfolk.run(job).scores)
-    assert {"club: fifteen", "club: a rare value"} <= set(scores["reason_1"])
+    assert {"club: Fifteen", "club: a rare value"} <= set(scores["reason_1"])
     assert set(scores["club"]) == {"Fifteen", "none", None}
 
     people.with_columns(pl.col("club").replace("none", "Hundreds")).write_csv(

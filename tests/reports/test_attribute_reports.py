@@ -119,9 +119,19 @@ def test_a_common_class_that_is_nobody_s_likeliest_is_named():
     )
 
 
-def test_a_model_of_format_1_repeats_its_training_s_headline(tmp_path, fresh_workspace):
+def test_a_model_of_format_1_repeats_its_training_s_headline_and_warnings(
+    tmp_path, fresh_workspace
+):
     archive = Path(__file__).parents[1] / "stored_models/format-1/demographics.tar.xz"
     shutil.unpack_archive(archive, tmp_path)
     result = wayfolk.score(tmp_path / "job.toml")
-    said = Versions(result.metrics["name"]).record(result.model_version)["headline"]
-    assert "baseline" in said and f"Its training reported: {said}" in result.headline
+    record = Versions(result.metrics["name"]).record(result.model_version)
+    assert f"Its training reported: {record['headline']}" in result.headline
+    weak = [
+        name
+        for name in record["job"]["targets"]
+        if record["metrics"]["targets"][name]["comparison"]["Prior"]["Log loss"]["gap_high"] >= 0
+    ]
+    assert weak and [a.split(",")[0] for a in result.alerts if "guessing" in a] == [
+        f"For {name}" for name in weak
+    ]

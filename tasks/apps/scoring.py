@@ -108,10 +108,11 @@ def summarise_scores(scores: Scores, model: AppsModel) -> Result:
 
 def _doubt_missing_classes(target: Target, prior: list[float], sizes: pl.DataFrame) -> list[str]:
     """A class that many people are in may still be nobody's likeliest."""
+    people = int(sizes["People"].sum())
     missing = [
         f"'{shown}'"
         for name, shown, share in zip(target.classes, target.shown_classes, prior, strict=True)
-        if name not in sizes["Class"] and share * sizes["People"].sum() >= MIN_GROUP
+        if name not in sizes["Class"] and share * people >= MIN_GROUP
     ]
     doubt = (
         f"For {target.name}, the model never predicts {blocks.list_names(missing)}, though "

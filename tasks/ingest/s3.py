@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import IO, Any
 
@@ -32,7 +32,7 @@ class S3Object:
     key: str
     size: int
     etag: str
-    written: float  # seconds since 1970
+    written: float = field(compare=False)  # seconds since 1970
 
 
 def list_objects(bucket: str, prefix: str, shown: str) -> list[S3Object]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from wayfolk.errors import InputError
@@ -64,14 +65,14 @@ def fingerprint_bytes(request: Request) -> str:
         return hashlib.sha256(f"{listed.size} {listed.etag}".encode()).hexdigest()
     content = hashlib.sha256()
     with request.open() as file:
-        while block := file.read(lines.BLOCK_BYTES):
+        while block := file.read(lines.SCANNED_BYTES):
             content.update(block)
     return content.hexdigest()
 
 
 def scan_text(request: Request) -> tuple[FileFormat, list[str], list[str]]:
     """Read a text file once. Gives its format, its first lines and its last."""
-    shown, blocks = request.file_name, lines.read_blocks(request)
+    shown, blocks = request.file_name, lines.read_blocks(request, lines.SCANNED_BYTES)
     first = next(blocks, b"")
     encoding = request.source.encoding
     if not encoding and (sample := take_sample(_drop_cut_line(first), is_first=True)):
@@ -88,13 +89,15 @@ def scan_text(request: Request) -> tuple[FileFormat, list[str], list[str]]:
             if not encoding and (sample := take_sample(block, is_first=False)):
                 encoding = detect_encoding(sample, shown, request.name)
             content.update(block)
-            more, is_open = lines.count_lines(block)
             if count < TOP_ROWS:
                 top += block.splitlines()[: TOP_ROWS - count]
-            count, has_open_quotes = count + more, has_open_quotes or is_open
+            is_end = lines.mark_line_ends(block)
+            count += int(np.count_nonzero(is_end))
+            if not has_open_quotes and b'"' in block:
+                has_open_quotes = bool((is_end & lines.mark_quoted(block)).any())
             end = end[-_END_BYTES:] + block[-_END_BYTES:]
     encoding = encoding or "utf-8"
-    codec = "utf-8" if is_recoded else encoding
+    codec = "utf-8" if is_recoded else encoding.removesuffix("-sig")
     with explained(request, encoding):
         first_lines = [line.decode(codec).removeprefix("\ufeff") + "\n" for line in top]
     last_lines = [line.decode(codec, "replace") for line in end.splitlines()[1:][-END_ROWS:]]
@@ -104,7 +107,7 @@ def scan_text(request: Request) -> tuple[FileFormat, list[str], list[str]]:
 
 def _drop_cut_line(block: bytes) -> bytes:
     """The block without the start of a line that goes on in the next, as its last word may."""
-    is_whole = len(block) < lines.BLOCK_BYTES
+    is_whole = len(block) < lines.SCANNED_BYTES
     return block if is_whole else block[: max(block.rfind(b"\n"), block.rfind(b"\r"), 100)]
 
 

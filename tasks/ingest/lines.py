@@ -3,9 +3,9 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
-import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.tasks.ingest.packing import open_text
@@ -15,17 +15,18 @@ MAX_LINE_BYTES = 4 << 20
 MAX_FILE_BYTES = 256 << 30
 MAX_PACKING = 200  # unpacked over packed size; real exports stay under 50
 PACKING_GRACE_BYTES = 256 << 20
-BLOCK_BYTES = 1 << 20
+SCANNED_BYTES = 256 << 10  # at a time: few enough for the processor's cache
+PARSED_BYTES = MAX_LINE_BYTES  # enough to outweigh the cost of a call to polars
 
 _LF, _CR, _QUOTE = b'\n\r"'
 
 
-def read_blocks(request: Request) -> Iterator[bytes]:
+def read_blocks(request: Request, block_bytes: int) -> Iterator[bytes]:
     """The file's unpacked bytes."""
     most = min(MAX_FILE_BYTES, max(PACKING_GRACE_BYTES, MAX_PACKING * (request.size or 0)))
     size = 0
     with open_text(request) as file:
-        for block in iter(partial(file.read, BLOCK_BYTES), b""):
+        for block in iter(partial(file.read, block_bytes), b""):
             if (size := size + len(block)) > most:
                 raise InputError(
                     f"{request.file_name}: it unpacks to over {MAX_PACKING} times its size or over "
@@ -58,30 +59,36 @@ def cut_at_lines(blocks: Iterable[bytes], shown: str) -> Iterator[bytes]:
         yield rest + b"\n"
 
 
-def read_texts(request: Request, encoding: str) -> Iterator[str]:
-    """The file's text in blocks of whole lines, each of which ends in `\\n`."""
-    encoding = "utf-8-sig" if encoding == "utf-8" else encoding
-    for block in cut_at_lines(as_utf8(read_blocks(request), encoding), request.file_name):
-        yield (
-            block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if _CR in block else block
-        ).decode()
+def read_lines(request: Request, encoding: str) -> Iterator[bytes]:
+    """The file in UTF-8, in blocks of whole lines."""
+    blocks = read_blocks(request, PARSED_BYTES)
+    if not encoding.startswith("utf-8"):
+        blocks = as_utf8(blocks, encoding)
+    first = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+    return cut_at_lines(chain([first], blocks), request.file_name)
 
 
-def split_lines(text: str) -> pl.Series:
-    """The lines of one of `read_texts`' blocks."""
-    return pl.Series("line", [text[:-1]]).str.split("\n").explode()
+def end_lines_alike(block: bytes) -> bytes:
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if _CR in block else block
 
 
-def count_lines(block: bytes) -> tuple[int, bool]:
-    """The lines in a block of whole lines, and whether any has an odd number of quotes."""
+def mark_line_ends(block: bytes) -> np.ndarray:
+    """For each byte of a block of whole lines, whether a line ends with it."""
     data = np.frombuffer(block, np.uint8)
     is_end = data == _LF
     if _CR in block:
         is_alone = data == _CR
         is_alone[:-1] &= ~is_end[1:]
         is_end |= is_alone
-    if _QUOTE not in block:
-        return int(np.count_nonzero(is_end)), False
-    ends = np.flatnonzero(is_end)
-    is_odd = np.bitwise_xor.reduceat((data == _QUOTE).view(np.uint8), np.append(0, ends[:-1]))
-    return len(ends), bool(is_odd.any())
+    return is_end
+
+
+def mark_quoted(block: bytes) -> np.ndarray:
+    """For each byte, whether an odd number of quotes lie at or before it."""
+    # A running XOR over 64 bytes at a time, as in simdjson: one byte at a time is 10 times slower.
+    bits = np.packbits(np.frombuffer(block, np.uint8) == _QUOTE, bitorder="little")
+    words = np.append(bits, np.zeros(-len(bits) % 8, np.uint8)).view("<i8")
+    for shift in (1, 2, 4, 8, 16, 32):
+        words ^= words << shift
+    words[1:] ^= np.bitwise_xor.accumulate(words >> 63)[:-1]
+    return np.unpackbits(words.view(np.uint8), count=len(block), bitorder="little").view(bool)

@@ -1,24 +1,24 @@
 """Rows that go on over several lines: counted, and told from rows that a stray quote swallows."""
 
+import numpy as np
 import polars as pl
 
 from wayfolk.errors import InputError
-from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES, read_texts
+from wayfolk.tasks.ingest import lines
+from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES
 from wayfolk.tasks.ingest.sources import Request
 
-_LAST = "\0\n"  # a line put after the file, which is a row of its own unless a quote is open
+_LAST = "\0\n"  # a line put after the others, which is a row of its own unless a quote is open
 
 
 def count_rows(request: Request, encoding: str, separator: str, width: int) -> int:
     """The rows of a text file, where quoted cells may hold line breaks."""
-    between = f"\\x{ord(separator):02x}"
-    unquoted = rf'[^"{between}\n][^{between}\n]*'
-    cell = rf'(?:"(?:[^"]|"")*(?:"{unquoted}|"|\z)|{unquoted}|)'
-    row = rf"{cell}(?:{between}{cell})*(?:\n|\z)"
-    count, rest = 0, ""
-    for text in read_texts(request, encoding):
-        rows = pl.Series("row", [rest + text + _LAST]).str.extract_all(row).explode()
-        rows, rest = rows[:-1], rows[-1].removesuffix(_LAST)
+    count, rest = 0, b""
+    for block in lines.read_lines(request, encoding):
+        if not rest and (more := _count_if_sound(block, separator, width)) is not None:
+            count += more
+            continue
+        rows, rest = _split_rows(rest + block, separator)
         if (swallowing := _find_swallowing(rows, separator, width)) is not None:
             raise InputError(
                 f'{request.file_name}, line {count + swallowing + 1:,}: a stray quote (") makes '
@@ -34,6 +34,29 @@ def count_rows(request: Request, encoding: str, separator: str, width: int) -> i
             "Export the file again, or close the quote."
         )
     return count
+
+
+def _count_if_sound(block: bytes, separator: str, width: int) -> int | None:
+    """A block's rows, if its quotes pair up within rows. Only the lines in doubt are parsed."""
+    ends = np.flatnonzero(lines.mark_line_ends(block))
+    is_open = lines.mark_quoted(block)[ends]
+    is_in_doubt = is_open | np.append(False, is_open[:-1])
+    in_doubt = np.frombuffer(block, np.uint8)[np.repeat(is_in_doubt, np.diff(ends, prepend=-1))]
+    rows, rest = _split_rows(in_doubt.tobytes(), separator)
+    if rest or (rows.str.count_matches('"', literal=True) % 2 == 1).any():
+        return None
+    is_sound = _find_swallowing(rows, separator, width) is None
+    return len(rows) + int(np.count_nonzero(~is_in_doubt)) if is_sound else None
+
+
+def _split_rows(block: bytes, separator: str) -> tuple[pl.Series, bytes]:
+    """The whole rows, as Arrow would part them, and the rest, in which a quote is open."""
+    between = f"\\x{ord(separator):02x}"
+    unquoted = rf'[^"{between}\n][^{between}\n]*'
+    cell = rf'(?:"(?:[^"]|"")*(?:"{unquoted}|"|\z)|{unquoted}|)'
+    text = pl.Series("row", [lines.end_lines_alike(block).decode(errors="replace") + _LAST])
+    rows = text.str.extract_all(rf"{cell}(?:{between}{cell})*(?:\n|\z)").explode()
+    return rows[:-1], rows[-1].removesuffix(_LAST).encode()
 
 
 def _find_swallowing(rows: pl.Series, separator: str, width: int) -> int | None:

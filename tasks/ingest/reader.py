@@ -15,7 +15,7 @@ from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.tally import RAGGED
 from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.formats import FileFormat, explained
-from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES, read_texts, split_lines
+from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES, end_lines_alike, read_lines
 from wayfolk.tasks.ingest.packing import open_text
 from wayfolk.tasks.ingest.parquet import read_parquet
 from wayfolk.tasks.ingest.sources import Request
@@ -202,8 +202,8 @@ def _match_lines(
     request: Request, layout: Layout, pattern: str, positions: list[int], ragged: Ragged
 ) -> Iterator[pa.RecordBatch]:
     names, first = name_groups(pattern), 1
-    for text in read_texts(request, layout.format.encoding):
-        lines = split_lines(text)
+    for block in read_lines(request, layout.format.encoding):
+        lines = pl.Series([end_lines_alike(block)[:-1].decode()]).str.split("\n").explode()
         is_blank = lines.str.contains(r"^[\s\x1a]*$")
         if not pattern.lstrip("^\\").startswith("#"):
             is_blank |= lines.str.contains(COMMENT)

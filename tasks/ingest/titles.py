@@ -56,8 +56,7 @@ def locate_table(request: Request, layout: Layout, rows: Rows, last_rows: Rows) 
         (by_position or top > filled[0]) and _is_like(rows[top], rows[top + 1 :] + rows[:top])
     )
     if not has_header:
-        usual = Counter(counts[k] for k in reversed(filled)).most_common(1)[0][0]
-        top = next(k for k in filled if counts[k] >= min(usual, 2))
+        top = _find_first_row(rows, filled, by_position)
         has_header = not by_position and _is_header(rows[top], rows[top + 1 :])
     # Where files were joined, the first may have had no header.
     above = [k for k in filled if k < top and _is_data(rows[k], rows[top + 1 :], is_list)]
@@ -89,6 +88,17 @@ def _find_likeliest_header(rows: Rows, counts: list[int], wanted: set[str]) -> t
         if hits[top] and counts[top] == max(counts):
             break
     return top, hits[top]
+
+
+def _find_first_row(rows: Rows, filled: list[int], by_position: bool) -> int:
+    """The first that is no title, where no name shows the header."""
+    usual = Counter(_filled(rows[k]) for k in reversed(filled)).most_common(1)[0][0]
+    wide = [k for k in filled if _filled(rows[k]) >= min(usual, 2)]
+    if not by_position:
+        return wide[0]
+    width = Counter(len(rows[k]) for k in wide).most_common(1)[0][0]
+    shapes = {_shape(rows[k][0]) for k in wide if len(rows[k]) == width}
+    return next(k for k in wide if _shape(rows[k][0]) in shapes)
 
 
 def _find_width(top: list[str], body: Rows, has_header: bool) -> int:

@@ -130,6 +130,12 @@ def test_positions_read_logs_that_were_joined_with_their_comments(tmp_path):
     assert [row[1] for row in read.rows] == ["10.0.0.1", "10.0.0.2"] * 2 and not read.ragged_lines
 
 
+def test_titles_of_several_cells_are_no_rows_but_a_short_first_row_is(tmp_path):
+    text = "Track\n0,2,255,My Track,0\n0\n39.90,116.30\n" + "39.91,116.31,u1\n" * 3
+    read = read_content(tmp_path, text, columns={"person_id": 3})
+    assert (read.layout.skip_rows, read.ragged_lines, len(read.rows)) == (3, [4], 3)
+
+
 def test_a_first_column_may_be_called_or_begin_with_a_hash(tmp_path):
     read = read_content(tmp_path, "#,person_id\n#a,1\n#b,2\n#c\n")
     assert (read.layout.header, len(read.rows), read.ragged_lines) == (("#", "person_id"), 2, [4])
@@ -195,8 +201,10 @@ def test_a_list_loses_nobody_between_two_quotes(tmp_path):
 
 
 def test_inches_and_an_address_of_two_lines_are_no_stray_quotes(tmp_path):
-    text = 'person_id,item,address\n1,5" disk,"1 Main St\nLeeds, Yorkshire, UK"\n2,7" disk,x\n'
-    assert [row[1] for row in read_content(tmp_path, text).rows] == ['5" disk', '7" disk']
+    text = (
+        'person_id,item,address\n1,5" disk,x\n2,pen,"Flat 1\nMain St\nLeeds, Kent, UK"\n3,7" a,x\n'
+    )
+    assert [row[1] for row in read_content(tmp_path, text).rows] == ['5" disk', "pen", '7" a']
 
 
 @given(
@@ -214,7 +222,8 @@ def test_rows_are_counted_as_written_wherever_blocks_end(
         table
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "BLOCK_BYTES", block_bytes)
+        patch.setattr(lines, "SCANNED_BYTES", block_bytes)
+        patch.setattr(lines, "PARSED_BYTES", block_bytes)
         folder = tmp_path_factory.mktemp("rows")
         read = read_content(folder, text.getvalue().encode(encoding), encoding=encoding)
     assert read.layout.format.rows == len(table)

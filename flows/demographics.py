@@ -16,7 +16,7 @@ from wayfolk.tasks.apps.features import People
 from wayfolk.tasks.apps.model import AppsModel
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.node import each
-from wayfolk.tasks.results import Results, Scores
+from wayfolk.tasks.results import Result, Results, Scores
 from wayfolk.tasks.runs import Run
 
 
@@ -31,7 +31,14 @@ def train(run: Run[DemographicsJob], tables: Tables) -> Results:
     people, apps, sessions = described = build_features(run, tables)
     split, held_out, model = learn_attributes(run, tables, described)
     report = [evaluation.evaluate_model(split, held_out), explain_model(split, model)]
-    return Results([split, *report, sessions, apps], score_everyone(people, model), model)
+    scores = score_everyone(people, model)
+    parts = [split, *report, scoring.summarise_scores(scores, model), sessions, apps]
+    return Results(parts, scores, model)
+
+
+def prepare(run: Run[AppsJob], tables: Tables) -> list[Result]:
+    described = build_features(run, tables)
+    return [_split(run, tables, described), described.sessions, described.apps]
 
 
 def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
@@ -66,8 +73,7 @@ def learn_attributes(
     run: Run[AppsJob], tables: Tables, described: Described
 ) -> tuple[training.Split, list[training.HeldOut], AppsModel]:
     """Deal the labelled people into folds, and fit on them all and without each fold."""
-    people, apps, sessions = described
-    split = training.split_people(people, tables["people"], apps, training.Settings.of(run.job))
+    (_, apps, sessions), split = described, _split(run, tables, described)
     with threadpool_limits(1):
         fitting = training.fit_model.submit(split)
         held_out = each(training.predict_folds, split.group_folds(), split)
@@ -75,11 +81,23 @@ def learn_attributes(
     return split, held_out, training.complete_model(fitted, split, held_out, sessions, apps)
 
 
+def _split(run: Run[AppsJob], tables: Tables, described: Described) -> training.Split:
+    settings = training.Settings.of(run.job)
+    return training.split_people(described.people, tables["people"], described.apps, settings)
+
+
 def score_everyone(people: list[People], model: AppsModel, plan: LabelPlan | None = None) -> Scores:
     return scoring.gather_scores(each(scoring.score_people, people, model), people, plan)
 
 
 DEMOGRAPHICS: FlowDefinition[Any, AppsModel] = FlowDefinition(
-    DemographicsJob, AppsModel, train, predict, find_outcomes, evaluation.judge_scores, find_losses
+    DemographicsJob,
+    AppsModel,
+    train,
+    predict,
+    find_outcomes,
+    evaluation.judge_scores,
+    find_losses,
+    prepare,
 )
 demographics, score = DEMOGRAPHICS.training_flow, DEMOGRAPHICS.scoring_flow

@@ -8,7 +8,7 @@ from wayfolk.models.families.choice import Settings
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.families import accuracy, scoring
-from wayfolk.tasks.families.building import Categories, Ties, build_ties, label_ties
+from wayfolk.tasks.families.building import Categories, Labelled, Ties, build_ties, label_ties
 from wayfolk.tasks.families.scoring import FamiliesModel
 from wayfolk.tasks.families.training import fit_model, predict_held_out
 from wayfolk.tasks.node import each
@@ -18,14 +18,19 @@ from wayfolk.tasks.runs import Run
 
 def train(run: Run[FamiliesJob], tables: Tables) -> Results:
     """Learn which passengers are one family, and group everyone."""
-    job, ties = run.job, _build(run, tables)
+    job, (ties, labelled) = run.job, prepare(run, tables)
     settings = Settings(job.method, job.grouping, job.threshold, job.seed)
-    labelled = label_ties(ties, tables.get("labels"), job.positive)
     tested = each(predict_held_out, labelled.test_folds, ties, labelled, settings)
     model = fit_model(ties, labelled, settings, tested)
     report = accuracy.evaluate(tested, labelled, model, job.seed)
     found = scoring.find_families(ties, model, scoring.recall_families(job.name))
-    return Results([report, ties, labelled], found, scoring.complete_model(model, found))
+    parts = [scoring.summarise_scores(found, model), report, ties, labelled]
+    return Results(parts, found, scoring.complete_model(model, found))
+
+
+def prepare(run: Run[FamiliesJob], tables: Tables) -> tuple[Ties, Labelled]:
+    ties = _build(run, tables)
+    return ties, label_ties(ties, tables.get("labels"), run.job.positive)
 
 
 def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Results:
@@ -36,9 +41,7 @@ def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Resu
 
 
 def find_outcomes(run: Run[FamiliesJob], tables: Tables, past: PastScores) -> Outcomes:
-    ties = _build(replace(run, as_of=None), tables)
-    labelled = label_ties(ties, tables.get("labels"), run.job.positive)
-    return accuracy.join_outcomes(past, ties, labelled)
+    return accuracy.join_outcomes(past, *prepare(replace(run, as_of=None), tables))
 
 
 def find_losses(
@@ -55,6 +58,13 @@ def _build(run: Run[FamiliesJob], tables: Tables, categories: Categories | None 
 
 
 FAMILIES = FlowDefinition(
-    FamiliesJob, FamiliesModel, train, predict, find_outcomes, accuracy.judge_families, find_losses
+    FamiliesJob,
+    FamiliesModel,
+    train,
+    predict,
+    find_outcomes,
+    accuracy.judge_families,
+    find_losses,
+    prepare,
 )
 families, score = FAMILIES.training_flow, FAMILIES.scoring_flow

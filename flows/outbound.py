@@ -1,5 +1,7 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
+from typing import Any, NamedTuple
+
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.migrations.models import match_training_rows
@@ -8,7 +10,7 @@ from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import evaluate_stack, explain_stack
 from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signalling
 from wayfolk.tasks.node import each
-from wayfolk.tasks.outbound import outcomes, planning, replanning, scoring, training
+from wayfolk.tasks.outbound import campaign, outcomes, planning, replanning, scoring, training
 from wayfolk.tasks.outbound.coverage import Coverage, list_about_people, measure_coverage
 from wayfolk.tasks.outbound.features import day_for_ages, describe_people
 from wayfolk.tasks.outbound.history import profile_logs
@@ -16,6 +18,7 @@ from wayfolk.tasks.outbound.labels import Question, find_question
 from wayfolk.tasks.outbound.other_jobs import with_other_jobs
 from wayfolk.tasks.outbound.timing import plan_timing
 from wayfolk.tasks.outbound.training import OutboundModel
+from wayfolk.tasks.outbound.wording import Wording, find_spellings
 from wayfolk.tasks.results import Result, Results
 from wayfolk.tasks.runs import Run
 from wayfolk.tasks.selection import select_features
@@ -23,12 +26,18 @@ from wayfolk.tasks.splitting import Features
 from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
 
 
+class Prepared(NamedTuple):
+    tables: Tables
+    planned: planning.Planned
+    features: list[Features]
+    places: list[Result]
+    split: training.OutboundSplit
+
+
 def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
-    job, tables = run.job.for_learning(), with_other_jobs(tables, run.job)
-    planned = plan_training(run, tables)
-    features, places = build_features(run, tables, planned)
-    split = training.split_people(features, planned, tables, job)
+    job = run.job.for_learning()
+    tables, planned, features, places, split = _prepare(run, tables)
     selection = select_features(
         split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
@@ -38,9 +47,24 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
     model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
     scores = _score(run, tables, planned, features, model)
-    report = [accuracy.result(), explain_stack(selection, model, planned.plan.descriptions)]
-    parts = [planned, split, selection, *tuned, *report, *places]
+    words = Wording(planned.plan, find_spellings(tables)).descriptions
+    report = [accuracy.result(), explain_stack(selection, model, words)]
+    advice = _advise(run, scores, model, report[0].notes.metrics)
+    parts = [planned, advice, split, selection, *tuned, *report, *places]
     return Results(parts, scores, model, planned.plan.periods.as_of)
+
+
+def prepare(run: Run[OutboundJob], tables: Tables) -> list[Result]:
+    prepared = _prepare(run, tables)
+    return [prepared.planned, prepared.split, *prepared.places]
+
+
+def _prepare(run: Run[OutboundJob], tables: Tables) -> Prepared:
+    tables = with_other_jobs(tables, run.job)
+    planned = plan_training(run, tables)
+    features, places = build_features(run, tables, planned)
+    split = training.split_people(features, planned, tables, run.job.for_learning())
+    return Prepared(tables, planned, features, places, split)
 
 
 def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Results:
@@ -54,7 +78,8 @@ def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Resu
     features, places = build_features(run, tables, planned)
     model = match_training_rows(run, tables, features, model)
     scores = _score(run, tables, planned, features, model)
-    parts = [planned, scoring.summarise_scores(scores), model, *places]
+    assert run.version
+    parts = [planned, _advise(run, scores, model, run.version.record["metrics"]), model, *places]
     return Results(parts, scores, as_of=planned.plan.periods.as_of)
 
 
@@ -119,11 +144,26 @@ def _score(
     model: OutboundModel,
 ) -> scoring.Campaign:
     scored, job = each(scoring.score_people, features, model), run.job
-    kept = tables.only("people"), run.list_revealed_columns(tables)
+    kept = tables.only("people"), run.list_revealed_columns(tables), find_spellings(tables)
     return scoring.list_campaign(scored, features, model, job.output, job.threshold, *kept)
 
 
+def _advise(
+    run: Run[OutboundJob], scores: scoring.Campaign, model: OutboundModel, tested: dict[str, Any]
+) -> Result:
+    outcome = campaign.describe_outcome(run, model.plan)
+    objection = campaign.find_objection(tested["comparison"], model.leaks)
+    return campaign.advise_campaign(scores, outcome, objection, run.job.output)
+
+
 OUTBOUND = FlowDefinition(
-    OutboundJob, OutboundModel, train, predict, find_outcomes, outcomes.judge_campaign, find_losses
+    OutboundJob,
+    OutboundModel,
+    train,
+    predict,
+    find_outcomes,
+    outcomes.judge_campaign,
+    find_losses,
+    prepare,
 )
 outbound, score = OUTBOUND.training_flow, OUTBOUND.scoring_flow

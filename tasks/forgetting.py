@@ -12,6 +12,7 @@ from wayfolk.schemas import ID_LIST
 from wayfolk.storage.artifacts import list_stored
 from wayfolk.storage.history import PastRun, list_runs
 from wayfolk.storage.masking import mask_ids
+from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.retention import Spelling, delete, list_leftovers, open_ledger
 from wayfolk.storage.tally import RAGGED
 from wayfolk.storage.versions import Versions, model_names
@@ -23,7 +24,9 @@ from wayfolk.tasks.desensitize.ids import Ids
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.desensitize.rows import RowReader
 from wayfolk.tasks.ingest.columns import MissingColumnError
-from wayfolk.tasks.ingest.plan import Request, plan_file
+from wayfolk.tasks.ingest.plan import Surveyed, plan_files
+from wayfolk.tasks.ingest.sources import Request
+from wayfolk.tasks.ingest.survey import survey_files
 
 
 class Eraser:
@@ -143,21 +146,26 @@ def _read_list(file: Path, columns: list[str]) -> Ids:
     )
     request = Request("forget", file, source, ID_LIST)
     try:
-        reader = RowReader(request, plan_file(request), Rules(case_sensitive_ids=True))
+        files = [Surveyed(request, [], *survey_files([request]))]
     except MissingColumnError as error:
         raise InputError(f"{error.problem}\nName the column with --column.") from None
-    kept = [rows["person_id"] for rows in reader]
-    if lines := reader.tally.lines.get(RAGGED):  # to skip it would keep someone who must go
+    # Either order of a date in an id finds its person, among the other spellings.
+    planned = plan_files(files, Meaning(), is_draft=True)
+    reader = RowReader(planned, Rules(case_sensitive_ids=True))
+    pieces = list(reader.read_pieces())
+    kept = [piece.rows["person_id"] for piece in pieces]
+    # To skip a line would keep someone who must go.
+    for lines in (piece.rejected[RAGGED] for piece in pieces if RAGGED in piece.rejected):
         raise InputError(
             f"{request.file_name}, line {lines[0]}: {RAGGED}. Mend it; nothing was erased."
         )
-    if not reader.tally.rows:
+    if not any(map(len, kept)):
         raise InputError(f"{request.file_name}: it lists nobody. Give a file with one id a line.")
     shown = (
         ids.shown.filter(ids.pseudonyms.is_in(pl.concat(kept).implode()))
         for ids in reader.read_ids()
     )
-    return Ids([pl.concat(shown).unique()], decimal=reader.plan.decimal)
+    return Ids([pl.concat(shown).unique()], date_format="day_first")
 
 
 def _spell(listed: Ids, spelling: Spelling) -> pl.DataFrame:

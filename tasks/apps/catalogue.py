@@ -107,14 +107,6 @@ def refuse_unjudged(
     return [alert] if len(missing if source else find_unjudged(missing)) else []
 
 
-def describe_apps(samples: Samples, allowed: list[str], source: str | None) -> list[str]:
-    """The lines of `wayfolk check`. It stops where training would."""
-    separators, apps = read_apps(samples, list_names(samples))
-    form = f"lists joined by {separators!r}" if separators else "one in each cell"
-    alerts = refuse_unjudged(apps, read_catalog(samples), allowed, source)
-    return [f"{len(apps):,} apps seen, {form}", *alerts]
-
-
 def _advise_allowing(allowed: list[str], more: list[str]) -> str:
     names = json.dumps([*allowed, *more], ensure_ascii=False)
     return f"At the top of the job file:  allow_sensitive = {names}"

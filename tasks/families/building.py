@@ -68,7 +68,7 @@ class Ties(Result):
         return ties.join(numbered, ["a", "b"], "left", maintain_order="left")
 
 
-@cached_task(version=1, libraries=["holidays"])
+@cached_task(version=2, libraries=["holidays"])
 def build_ties(
     tables: Tables,
     as_of: date | None,
@@ -109,7 +109,6 @@ def build_ties(
     # One tour has more ties than thousands of families, and would pass for drift.
     usual = np.flatnonzero(common <= MAX_TRIANGLES)[:: len(ends) // DRIFT_TIES + 1]
     main_inputs = {n: features[n][usual] for n in (*_MAIN, "degree_most") if n in features}
-    statuses = describing.list_unknown_statuses(rows) if "bookings" in tables else []
     return Ties(
         roster=roster.with_columns(
             *known.select(pl.col("^(age|sex|surname)$")),
@@ -123,7 +122,7 @@ def build_ties(
         triangle_sides=described.triangles.sides,
         categories=categories,
         main_inputs=pl.LazyFrame(main_inputs),
-        notes=_describe_network(counts, statuses, common, max_parties, path_limit),
+        notes=_describe_network(counts, common, max_parties, path_limit),
     )
 
 
@@ -176,20 +175,15 @@ def _ends(ties: pl.DataFrame) -> np.ndarray:
 
 
 def _describe_network(
-    counts: dict[str, int], statuses: list[str], common: np.ndarray, parties: int, path_limit: int
+    counts: dict[str, int], common: np.ndarray, parties: int, path_limit: int
 ) -> Notes:
     remarks = {
-        "rows_cancelled_or_repeated": "Rows that are cancelled or repeated, and count for nothing",
+        "rows_cancelled_or_repeated": "Rows that are cancelled or repeat a leg, and count for nothing",
         "bookings_with_reused_codes": "Bookings that reuse another's code, and are kept apart",
         "placeholder_ids": f"Ids that travel with over {parties} separate parties "
         "(`max_parties`), and so are taken for placeholders and tied to nobody",
     }
     findings = [f"{remark}: {counts[key]:,}." for key, remark in remarks.items() if counts.get(key)]
-    if statuses:
-        findings.append(
-            f"These statuses are not understood, and count as travelled: {', '.join(statuses)}. "
-            "If one means cancelled, remove its rows."
-        )
     if crowded := np.sum(common > MAX_TRIANGLES):
         findings.append(
             f"{crowded:,} pairs travelled in large groups such as tours. Each is judged by the "

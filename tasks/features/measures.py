@@ -46,17 +46,6 @@ def number_people(records: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
     return numbered.with_columns(day=pl.col("time").dt.date())
 
 
-def drop_repeats(rows: pl.DataFrame) -> pl.DataFrame:
-    """Keep one of each set of identical rows. Sorted hashes find the few that a log has."""
-    hashes = rows.hash_rows()
-    ordered = np.sort(hashes.to_numpy())
-    repeated = pl.Series(ordered[1:][ordered[1:] == ordered[:-1]])
-    if repeated.is_empty():
-        return rows
-    is_repeated = hashes.is_in(repeated.implode())
-    return pl.concat([rows.filter(~is_repeated), rows.filter(is_repeated).unique()])
-
-
 def measure_features(
     topics: Topics, features: list[Feature], people: int, window: Window
 ) -> pl.DataFrame:

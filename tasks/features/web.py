@@ -6,7 +6,7 @@ import polars as pl
 
 from wayfolk.frames import with_absent
 from wayfolk.tasks.desensitize.text import hash_hosts
-from wayfolk.tasks.features.measures import Topics, drop_repeats, number_people
+from wayfolk.tasks.features.measures import Topics, number_people
 
 MAX_LABELS = 6  # in a pattern
 
@@ -50,7 +50,7 @@ def match_hosts(hosts: pl.Series, keys: pl.DataFrame) -> pl.DataFrame:
 
 
 def sort_visits(web: pl.LazyFrame, people: pl.Series, host_keys: pl.DataFrame) -> Topics:
-    """All visits, and those whose host or else whose app is on the list. A repeat counts once."""
+    """All visits, and those whose host or else whose app is on the list."""
     held = web.collect_schema()
     amounts = {"bytes": "bytes", "seconds": "duration_s"}
     kept = {ours: pl.col(name).clip(0) for ours, name in amounts.items() if name in held}
@@ -58,7 +58,7 @@ def sort_visits(web: pl.LazyFrame, people: pl.Series, host_keys: pl.DataFrame) -
     numbered = rows.with_columns(pl.col("host").hash())
     hosts = rows["host"].filter(numbered["host"].is_first_distinct())
     listed = match_hosts(hosts, host_keys).with_columns(pl.col("host").hash())
-    visits = drop_repeats(number_people(numbered.lazy(), people).collect())
+    visits = number_people(numbered.lazy(), people).collect()
     travel = visits.join(listed, on="host")
     if "app_id" in held:
         by_app = visits.join(_match_apps(visits["app_id"], host_keys), on="app_id")

@@ -1,15 +1,19 @@
-"""Inputs with `{date}`: waiting for a late day, and stopping on one that is missing or small."""
+"""Inputs with `{date}`: waiting for a late day, and stopping on one that is missing or partial."""
 
 import time
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from statistics import median
 
+import numpy as np
+
 from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
 from wayfolk.schemas import Schema
-from wayfolk.storage.tables import Tables
+from wayfolk.storage.tables import Table, Tables
+from wayfolk.storage.tally import add_up
 from wayfolk.storage.workspace import stepping_aside
+from wayfolk.tasks.ingest.listing import File
 from wayfolk.tasks.ingest.paths import name_file
 from wayfolk.tasks.ingest.requests import list_schemas
 from wayfolk.tasks.ingest.sources import find_day, find_days, show_day
@@ -21,6 +25,7 @@ QUIET_S = 10  # a file that was written to more lately may still be on its way
 WEEK = 7
 # Below these, chance alone halves a day now and then.
 MIN_USUAL = {"rows": 50, "bytes": 2000}
+MISSING_SHARE, MISSING_ROWS, MIN_PEOPLE = 0.05, 12, 15  # of a day that ends early
 
 
 def list_dated(run: Run) -> dict[str, tuple[Path, Schema]]:
@@ -58,7 +63,7 @@ def wait_for_files(run: Run) -> None:
 
 @node
 def check_day_sizes(run: Run, tables: Tables) -> None:
-    """Stop on a day that is far smaller than the days before."""
+    """Stop on a day that is far smaller than the days before, or that lacks hours which they have."""
     schedule = run.job.schedule
     for name, (path, schema) in list_dated(run).items():
         if name not in tables or schema.may_be_empty:
@@ -83,6 +88,33 @@ def check_day_sizes(run: Run, tables: Tables) -> None:
                     f"smaller than the {usual:,.0f} {unit} of the days before. "
                     f"Replace it with the whole file.{_advise_skipping([day])}"
                 )
+        if schema.is_log and run.day in sizes:
+            _refuse_partial_day(tables[name], {day: days[day] for day in sizes}, run.day, path)
+
+
+def _refuse_partial_day(table: Table, days: dict[date, list[File]], day: date, path: Path) -> None:
+    parts = dict(zip(table.files, table.parts, strict=True))
+
+    def count_hours(which: date) -> np.ndarray:
+        tally = add_up([parts[file.path].tally for file in days[which] if file.path in parts])
+        return np.array([tally.hours[hour] for hour in range(24)])
+
+    today, before = count_hours(day), [earlier for earlier in days if earlier < day][-WEEK:]
+    people = sum(parts[file.path].people.shape[1] for file in days[day] if file.path in parts)
+    if not today.any() or not before or people < MIN_PEOPLE:
+        return
+    last = int(np.flatnonzero(today)[-1])
+    # The share of each earlier day that came after that hour. A shop closes early once a week.
+    later = {
+        one: count_hours(one)[last + 1 :].sum() / max(count_hours(one).sum(), 1) for one in before
+    }
+    share = min(median(later.values()), later.get(day - timedelta(WEEK), 1))
+    if share >= MISSING_SHARE and share * today.sum() >= MISSING_ROWS * (1 - share):
+        raise InputError(
+            f"{name_file(path, days[day][-1].path)}: the day {day} of the input '{table.name}' is "
+            f"not complete: it has no row from {last + 1}:00 on, when the days before have "
+            f"{share:.0%} of theirs. Replace it with the whole file.{_advise_skipping([day])}"
+        )
 
 
 def _await_day(path: Path, day: date, deadline: datetime) -> None:

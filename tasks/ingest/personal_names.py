@@ -61,7 +61,7 @@ def _is_named_after_person(request: Request) -> bool:
         return False
     with suppress(InputError):  # the file's own turn will tell of it
         layout = find_layout(request)
-        columns = match_columns(request.path, request.name, layout, request.source, request.schema)
+        columns = match_columns(request, layout)
         for ours in columns.keys() & set(request.schema.people_columns):
             for batch in read_batches(request, layout, columns[ours], cells=1):
                 ids = find_distinct(list(batch.columns.values())).values[0].drop_nulls()

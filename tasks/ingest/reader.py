@@ -11,7 +11,7 @@ import pyarrow.csv
 from wayfolk.errors import InputError
 from wayfolk.jobs.database import Query
 from wayfolk.jobs.inputs import name_groups
-from wayfolk.storage.masking import mask_ids
+from wayfolk.storage.masking import as_name, mask_ids
 from wayfolk.storage.tally import RAGGED
 from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.formats import FileFormat, explained
@@ -61,7 +61,7 @@ class Layout:
 
     def name_column(self, position: int) -> str:
         """The header at a position from 0, or `column_1` and so on where there is none."""
-        return (self.header and self.header[position]) or _number_column(position)
+        return as_name(self.header[position] if self.header else "") or _number_column(position)
 
     def position_of(self, name: str) -> int:
         return next(k for k in range(self.width) if self.name_column(k) == name)

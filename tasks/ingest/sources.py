@@ -11,7 +11,6 @@ from typing import IO
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import Schema
-from wayfolk.storage.tables import ColumnType
 from wayfolk.tasks.ingest import paths
 from wayfolk.tasks.ingest.listing import File, list_files, show_path
 from wayfolk.tasks.ingest.s3 import S3Object
@@ -26,10 +25,7 @@ class Request:
     path: Path
     source: Input
     schema: Schema
-    expected: tuple[str, ...] = ()  # further headers to look for
-    allow_sensitive: list[str] = field(default_factory=list)
-    trained_on: dict[str, ColumnType] | None = None  # when scoring: the model's other columns
-    rounds_numbers: bool = True  # a model of format 1 was trained on all their digits
+    expected: tuple[str, ...] = field(default=(), compare=False)  # further headers to look for
     masked_name: str | None = field(default=None, compare=False)  # if named after its person
     listed: S3Object | None = None  # where `path` is in S3
     timezone: str | None = None  # the job's, in which a query's days begin

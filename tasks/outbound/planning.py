@@ -97,7 +97,7 @@ class Planned(Result):
     key_cells: pl.DataFrame
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def plan_training(
     timing: Timing,
     coverage: list[Coverage],
@@ -151,7 +151,7 @@ def plan_training(
         shares = cutoffs.share_rows(coverage, periods, job, len(plan.names))
         plan.periods = periods.model_copy(update={"shares": shares})
     unsafe = {name: sorted(tables[name].others.keys() - set(usable[name])) for name in usable}
-    findings = _list_findings(coverage, tables, job, unsafe)
+    findings = _list_findings(tables, job, unsafe)
     if "people" in partial:
         findings.append(
             f"{tables['people'].source} has no dates and lacks people who have records. Who is "
@@ -209,14 +209,14 @@ def _describe_plan(plan: Plan) -> Notes:
     periods, lookback = plan.periods, plan.history.lookback_days
     trained = periods.trained
     several = f"{len(trained)} cut-offs from {trained[0]} to {trained[-1]}"
-    headline = (
+    subject = (
         f"{plan.question.describe()} It learnt from "
         f"{several if trained[1:] else f'the cut-off {trained[0]}'}, looking back over "
         f"{f'{lookback} days' if lookback else 'all the history'}"
         + (f", and was tested on {periods.test}." if periods.test else ".")
     )
     metrics = {"outcome": plan.question.kind, "cutoffs": periods.labelled}
-    return Notes(headline, metrics=metrics)
+    return Notes(subject=subject, metrics=metrics)
 
 
 def _choose_columns(
@@ -244,10 +244,7 @@ def _choose_columns(
     return usable
 
 
-def _list_findings(
-    coverage: list[Coverage], tables: Tables, job: OutboundJob, unsafe: dict[str, list[str]]
-) -> list[str]:
-    odd = sum(one.odd_directions for one in coverage)
+def _list_findings(tables: Tables, job: OutboundJob, unsafe: dict[str, list[str]]) -> list[str]:
     findings = [
         f"These columns of {name_input(name)} have no date and may have changed since a cut-off, "
         f"so they were left out: {', '.join(columns)}. List under `static` those that the outcome "
@@ -255,10 +252,6 @@ def _list_findings(
         for name, columns in unsafe.items()
         if columns
     ]
-    if odd:
-        findings.append(
-            f"{odd:,} calls have a direction other than in or out, and count as outgoing."
-        )
     if "calls" in tables and not job.region:
         findings.append(
             "The job has no `region`, so no call is known to be international, and the starter "

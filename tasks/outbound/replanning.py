@@ -14,7 +14,6 @@ from wayfolk.tasks.outbound.coverage import (
     count_days,
     list_about_people,
     refuse_doubled,
-    refuse_strangers,
 )
 from wayfolk.tasks.outbound.history import PAST
 from wayfolk.tasks.outbound.periods import plan_scoring_day
@@ -28,14 +27,12 @@ from wayfolk.tasks.results import Notes
 ENOUGH_HISTORY = 0.8  # of the days that training had
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def plan_scoring(
     coverage: list[Coverage], tables: Tables, job: OutboundJob, as_of: date | None, trained: Plan
 ) -> Planned:
     """The model's plan, moved to the day that is scored."""
     plan, question = trained.model_copy(), trained.question
-    # Those who have left may well be in no other input of today's.
-    refuse_strangers(coverage, tables, ["labels"] if question and question.kind == "once" else [])
     names = [name for name in list_about_people(tables) if name != "people" or plan.is_over_time]
     refuse_doubled(coverage, tables, names)
     if question and plan.is_over_time:
@@ -50,8 +47,10 @@ def plan_scoring(
     if plan.periods.scored:
         alerts += _warn_of_short_history(coverage, tables, trained, plan.periods.scored)
     alerts += _warn_of_lone_snapshots(coverage, tables, trained) + warn_of_lists(tables, job)
-    headline = question.describe() if question and plan.is_over_time else ""
-    return Planned(plan=plan, notes=Notes(headline, alerts=alerts), **read_lists(tables, job))
+    subject = question.describe() if question and plan.is_over_time else ""
+    return Planned(
+        plan=plan, notes=Notes(subject=subject, alerts=alerts), **read_lists(tables, job)
+    )
 
 
 @cached_task(version=1)

@@ -10,7 +10,6 @@ from wayfolk.tasks.outbound import cutoffs
 from wayfolk.tasks.outbound.coverage import (
     Coverage,
     list_logs,
-    refuse_strangers,
 )
 from wayfolk.tasks.outbound.labels import Question, name_input
 from wayfolk.tasks.outbound.periods import Periods, plan_periods
@@ -48,7 +47,6 @@ def plan_timing(
 ) -> Timing:
     """Check that the inputs fit together, and choose the cut-offs."""
     _refuse_misfits(tables, question)
-    refuse_strangers(coverage, tables)
     if question and question.kind != "given":
         _refuse_no_outcome(coverage, tables, question)
     if not question or job.method == "paper":

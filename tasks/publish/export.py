@@ -2,7 +2,9 @@
 
 import functools
 import shutil
+from collections.abc import Collection
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
@@ -13,8 +15,9 @@ from wayfolk.storage.masking import column_key
 from wayfolk.storage.writing import replacing
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, WRITTEN, RowReader
-from wayfolk.tasks.ingest.requests import list_requests
-from wayfolk.tasks.inputs import ingest
+from wayfolk.tasks.ingest.plan import Planned, Reading
+from wayfolk.tasks.ingest.survey import name_other
+from wayfolk.tasks.inputs import plan_inputs
 from wayfolk.tasks.people import take_latest
 from wayfolk.tasks.publish.out_folder import REVEALED, filling
 from wayfolk.tasks.runs import Run
@@ -81,17 +84,12 @@ def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
     """Fill in the columns of `output.keep` from the file, rare and identifying values included."""
     names = {column_key(name): name for name in run.job.output.kept_columns}
     held = scores.collect_schema()
-    batches: list[pl.DataFrame] = []
-    for request in list_requests(run.job, run.day, run.trained_on) if names else ():
-        if request.name == "people":
-            plan = ingest.fn(request).plan
-            wanted = {
-                h: plan.layout.position_of(h)
-                for h in [*plan.others, *plan.dropped]
-                if column_key(h) in names
-            }
-            plan = replace(plan, others=wanted)
-            batches += RowReader(request, plan, Rules.of(run.job), with_raw_text=True)
+    batches = [
+        rows
+        for file in (plan_inputs(run)[0] if names else ())
+        if file.request.name == "people"
+        for rows in RowReader([_plan_kept(file, names)], Rules.of(run), with_raw_text=True)
+    ]
     if not batches:
         return scores
     rows, kept = pl.concat(batches, how="diagonal"), {}
@@ -105,13 +103,26 @@ def _reveal_kept_columns(run: Run, scores: pl.LazyFrame) -> pl.LazyFrame:
     return scores.update(latest, on="person_id", include_nulls=True, maintain_order="left")
 
 
+def _plan_kept(file: Planned, names: Collection[str]) -> Planned:
+    """The file's plan with the named further columns alone, whether they were dropped or not."""
+    columns = {ours: file.plan.columns[ours] for ours in file.survey.columns}
+    for header, position in file.survey.others.items():
+        if column_key(header) in names:
+            name = name_other(header)
+            reading = file.plan.columns.get(name, Reading([position]))
+            columns[name] = replace(reading, role="number")
+    return replace(file, plan=replace(file.plan, columns=columns))
+
+
 def _read_spellings(run: Run, wanted: pl.Series) -> pl.DataFrame:
     """Each pseudonym's first spelling. Logs are read last, and only while someone is missing."""
-    requests = list_requests(run.job, run.day, run.trained_on)
+    inputs = [list(one) for _, one in groupby(plan_inputs(run)[0], lambda file: file.request.name)]
+    inputs.sort(
+        key=lambda files: (files[0].request.name != "people", files[0].request.schema.is_log)
+    )
     found = [_NO_IDS]
-    for request in sorted(requests, key=lambda one: (one.name != "people", one.schema.is_log)):
-        reader = RowReader(request, ingest.fn(request).plan, Rules.of(run.job))
-        for read in reader.read_ids():
+    for files in inputs:
+        for read in RowReader(files, Rules.of(run)).read_ids():
             ids = pl.DataFrame({"pseudonym": read.pseudonyms, "id": read.shown})
             ids = ids.filter(pl.col("pseudonym").is_in(wanted.implode()))
             found.append(ids.unique("pseudonym", keep="first"))

@@ -19,7 +19,7 @@ def list_old_pseudonyms(ids: Ids, spellings: list[Spelling]) -> Iterator[pl.Seri
     """Each series has, for each id, a pseudonym under which it may have been erased, or null."""
     is_exact = any(case_sensitive for _, case_sensitive in spellings) and ids.case_sensitive
     joined = reduce(lambda left, right: left + "-" + right, map(mend_ids, ids.written))
-    forms = [joined, joined + "'", ids.shown, ids.spelt]
+    forms = [joined, joined + "'", ids.shown, ids.spelt, *ids.list_name_spellings()]
     is_one_column = len(ids.written) == 1
     forms += _list_phone_forms(ids.spelt) if is_one_column else []
     forms += [] if is_exact else [form.str.to_lowercase() for form in forms]

@@ -64,9 +64,14 @@ def mask_paths(settings: Any) -> Any:
     }
 
 
+def as_name(header: str) -> str:
+    """A header as a column's name. polars would take `*` and `^a$` for patterns."""
+    return f"({header})" if header == "*" or (header[:1], header[-1:]) == ("^", "$") else header
+
+
 def column_key(header: str) -> str:
     """What a header is matched by, whether it is masked yet or not."""
-    return fold_header(mask_ids(header) if _may_hold_id(header) else header)
+    return fold_header(as_name(mask_ids(header) if _may_hold_id(header) else header))
 
 
 @lru_cache(maxsize=20_000)

@@ -39,15 +39,14 @@ def transaction(
         raise _explain(error, database.url) from None
 
 
-def describe_query(source: Query, timezone: str | None = None) -> tuple[tuple[str, ...], str, int]:
-    """The result's header, a fingerprint that ignores the order of its rows, and their number."""
+def describe_query(source: Query, timezone: str | None = None) -> tuple[tuple[str, ...], str]:
+    """The result's header, and a fingerprint that does not depend on the order of its rows."""
     with transaction(source, read_only=True, timezone=timezone) as cursor:
         cursor.execute(f"SELECT * FROM {_enclosed(source)} LIMIT 0".encode())
         header = tuple(column.name for column in cursor.description or ())
         sums = "count(*), sum(hashtextextended(ROW(wayfolk_rows.*)::text, 0))"
         cursor.execute(f"SELECT {sums} FROM {_enclosed(source)}".encode())
-        [(count, total)] = cursor.fetchall()
-        return header, f"{count}-{total}", count
+        return header, "-".join(map(str, cursor.fetchone() or ()))
 
 
 def read_query(

@@ -1,6 +1,7 @@
 """One pass over a file's bytes: its format, fingerprint, encoding and number of lines."""
 
 import hashlib
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -121,7 +122,8 @@ def explained(request: Request, encoding: str | None = None) -> Iterator[None]:
     except (UnicodeError, OSError, pa.ArrowException, fastexcel.FastExcelError) as error:
         if getattr(error, "errno", None) or isinstance(error, MemoryError):
             raise
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
+        # Arrow minds the number of columns only in a row that it could not decode for us.
+        if isinstance(error, UnicodeError) or re.search(r"UTF8|Expected \d+ columns", str(error)):
             cause = f"part of it is not {encoding or 'utf-8'} text. Name its `encoding` in the job"
         elif "straddl" in str(error):
             limit = lines.MAX_LINE_BYTES >> 20

@@ -27,8 +27,8 @@ SAMPLE_LINES = 40
 def find_layout(request: Request) -> Layout:
     """Find the sheet, separator and header row, and the columns that the path gives."""
     if query := request.source.postgres:
-        header, fingerprint, rows = describe_query(query, request.timezone)
-        file_format = FileFormat("postgres", fingerprint, rows=rows)
+        header, fingerprint = describe_query(query, request.timezone)
+        file_format = FileFormat("postgres", fingerprint)  # a live table has more rows at each pass
         return Layout(file_format, tuple(map(mask_ids, header)), len(header), query=query)
     with formats.explained(request):
         kind = formats.find_kind(request)

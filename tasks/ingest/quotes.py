@@ -60,24 +60,26 @@ def _split_rows(block: bytes, separator: str) -> tuple[pl.Series, bytes]:
 
 
 def _find_swallowing(rows: pl.Series, separator: str, width: int) -> int | None:
-    """The first row with a further line that has a row's width, and begins as the row does."""
+    """The first row of which the first line and a further one would each be a row, unquoted."""
 
-    def shape(text: pl.Expr) -> pl.Expr:
-        first = text.str.splitn(separator, 2).struct[0].str.replace_all('"', "", literal=True)
-        return first.str.replace_all(r"[\pL\s]+", "a").str.replace_all(r"(a?\d)[a\d]*", "0")
+    def count_cells(line: pl.Expr) -> pl.Expr:
+        return line.str.count_matches(separator, literal=True) + 1
 
-    row, line = pl.col("row"), pl.col("line")
-    unquoted = line.str.replace_all(r'"[^"]*"', "")
-    is_wide = pl.any_horizontal(
-        text.str.count_matches(separator, literal=True) == width - 1 for text in (line, unquoted)
-    )
+    def judge_first_cell(line: pl.Expr) -> pl.Expr:
+        cell = line.str.splitn(separator, 2).struct[0].str.strip_chars()
+        kinds = {"address": "@", "words": r"^\D*$", "code": r"^\S*$", "time": r"\d:\d\d"}
+        return pl.coalesce(pl.when(cell.str.contains(kinds[k])).then(pl.lit(k)) for k in kinds)
+
+    parts = pl.col("row").str.strip_suffix("\n").str.split("\n")
+    first, further = pl.col("first"), pl.col("further")
+    unquoted = further.str.replace_all(r'"[^"]*"', "")
     found = (
         rows.to_frame()
         .with_row_index()
-        .filter(row.str.contains(r"\n(?s:.)"))
-        .with_columns(line=row.str.strip_suffix("\n").str.split("\n").list.slice(1))
-        .explode("line")
-        .filter(is_wide)
-        .filter((shape(line) == shape(row)) | (width == 1))
+        .select("index", first=parts.list.first(), further=parts.list.slice(1))
+        .explode("further")
+        .filter(count_cells(first) >= width)
+        .filter((count_cells(further) == width) | (count_cells(unquoted) == width))
+        .filter(judge_first_cell(further).eq_missing(judge_first_cell(first)) | (width == 1))
     )
     return found["index"][0] if len(found) else None

@@ -1,5 +1,7 @@
 """The cells of a file or a query, in batches, before they are given any meaning."""
 
+import atexit
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -25,6 +27,10 @@ UNMATCHED = "the line does not match `pattern`"
 COMMENT = r"^\s*#(\D|$)"  # but #1042 is an order's number
 
 Ragged = dict[int, bool]  # the lines that were passed over, and whether each held anything
+
+# Arrow's own thread lets go of a file a moment after its last row, for which it needs the GIL.
+# If Python has begun to shut down by then, the process aborts.
+atexit.register(time.sleep, 0.05)
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,8 @@ def read_batches(
     request: Request, layout: Layout, positions: list[int], cells: int = BATCH_CELLS
 ) -> Iterator[Batch]:
     """Stream the columns at `positions`, about `cells` cells at a time."""
+    if not layout.width:
+        return
     own = [position for position in positions if position < layout.own_width] or [0]
     from_path = _read_path_columns(request, layout)
     rows = layout.format.rows or 0

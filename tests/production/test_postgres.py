@@ -14,6 +14,7 @@ from wayfolk import load_job
 from wayfolk.errors import InputError, PassingError
 from wayfolk.jobs.database import Query, ScoreTable
 from wayfolk.tasks.ingest import database as reading
+from wayfolk.tasks.ingest import header
 from wayfolk.tasks.ingest.header import find_layout
 from wayfolk.tasks.ingest.reader import read_batches
 from wayfolk.tasks.ingest.requests import list_requests
@@ -176,7 +177,17 @@ def test_a_day_ends_at_the_job_s_midnight(crm, database_url, tmp_path):
     request = list_requests(query_job(tmp_path, database_url), day(1))[-1]
     layout = find_layout(request)
     [batch] = read_batches(request, layout, [0])
-    assert (batch.columns[0].to_pylist(), layout.format.rows) == (["P001"], 1)
+    assert batch.columns[0].to_pylist() == ["P001"]
+
+
+def test_a_table_may_grow_while_it_is_read(crm, database_url, tmp_path, monkeypatch):
+    def describe_and_insert(*given):
+        described = reading.describe_query(*given)
+        crm.execute("INSERT INTO calls VALUES ('P000', '2024-01-01 09:00+08')")
+        return described
+
+    monkeypatch.setattr(header, "describe_query", describe_and_insert)
+    assert count_calls(toy(query_job(tmp_path, database_url), day(1)))[pseudonym("p000")] > 1
 
 
 def test_a_write_that_fails_half_way_leaves_the_old_scores(database, database_url):

@@ -84,8 +84,8 @@ def test_set_and_check_take_an_address(server, proxy, tmp_path):
     put_days(server, tmp_path, "set", [1])
     with toy_at_the_prompt():
         job = load_job(tmp_path / "job.toml", ["inputs.calls.path=s3://lake/set/calls/*/*.gz"])
-    assert job.is_trial
-    assert "calls: dt=2024-01-01/part-1.csv.gz" in list(describe_job(job, day(1)))
+        described = list(describe_job(job, day(1)))
+    assert job.is_trial and "calls: dt=2024-01-01/part-1.csv.gz" in described
 
 
 def test_a_scheduled_run_waits_for_a_late_object(server, proxy, tmp_path, monkeypatch):

@@ -9,8 +9,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from cells import LOG, read_cells, request_files
+from daily_job import count_calls, day, make_job
 from hypothesis import given
 from hypothesis import strategies as st
+from searching import find_texts
+from toy_flow import toy
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
@@ -69,6 +72,15 @@ def test_an_id_from_the_path_is_a_cell_and_is_shown_nowhere(tmp_path, path, name
     assert len({request.file_name for request in requests}) == 2
     shown = str([[read.layout for read in reads], [request.file_name for request in requests]])
     assert "zoe" not in shown and "xyz" not in shown
+
+
+def test_a_run_stores_no_id_of_a_path_and_reveals_it_on_request(tmp_path, fresh_workspace):
+    for person in ("P001", "P002"):
+        write(tmp_path, f"users/{person}/calls.csv", text="time,n\n2024-01-01 10:00,1\n")
+    job = make_job(tmp_path, inputs={"calls": {"path": "users/{person_id}/*.csv"}})
+    calls = count_calls(toy(job, day(1), tmp_path / "out", reveal=True))
+    assert (calls["P001"], calls["P002"], calls["P003"]) == (1, 1, 0)
+    assert find_texts(fresh_workspace, ["P001", "P002"]) == []
 
 
 def test_a_name_that_parts_in_two_ways_stops(tmp_path):

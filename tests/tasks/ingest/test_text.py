@@ -54,6 +54,12 @@ def test_a_packed_table_is_read_and_one_cut_short_is_refused(tmp_path, pack):
         read_content(tmp_path, packed[: len(packed) // 2])
 
 
+@pytest.mark.parametrize("text", ["", "\n\n", "person_id,time"])
+def test_all_lines_of_an_empty_table_are_titles(tmp_path, text):
+    read = read_content(tmp_path, text)
+    assert (read.rows, read.layout.skip_rows) == ([], len(text.splitlines()))
+
+
 def test_a_tar_of_two_tables_is_called_a_tar(tmp_path):
     with pytest.raises(InputError, match="tar archive, which must hold one table"):
         read_content(tmp_path, gzip.compress(pack_tar(TABLE.encode(), TABLE.encode())))
@@ -193,6 +199,24 @@ def test_rows_between_two_stray_quotes_stop_the_run(tmp_path, opened, closed):
     text = TABLE.replace(opened.replace('"', ""), opened).replace(closed[:-1], closed)
     with pytest.raises(InputError, match="line 19: a stray quote"):
         read_content(tmp_path, text)
+
+
+def test_stray_quotes_are_found_whatever_the_first_column_holds(tmp_path):
+    with pytest.raises(InputError, match="line 2: a stray quote"):
+        read_content(
+            tmp_path, 'person_id,town\nann.lee@a.org,"Rome\nbo7@b.co.uk,Oslo"\ncy@c.de,Bern'
+        )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'address,person_id,n\n"Main St\nLeeds",1,2\n',
+        'person_id,n,address\n1,2,"Flat 1\n12 Main St, Leeds, UK"\n',
+    ],
+)
+def test_a_cell_s_second_line_may_have_as_many_commas_as_a_row(tmp_path, text):
+    assert len(read_content(tmp_path, text).rows) == 1
 
 
 def test_a_list_loses_nobody_between_two_quotes(tmp_path):

@@ -1,5 +1,7 @@
 """The cells of a file or a query, in batches, before they are given any meaning."""
 
+import atexit
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,7 +17,7 @@ from wayfolk.storage.masking import as_name, mask_ids
 from wayfolk.storage.tally import RAGGED
 from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.formats import FileFormat, explained
-from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES, read_texts, split_lines
+from wayfolk.tasks.ingest.lines import MAX_LINE_BYTES, end_lines_alike, read_lines
 from wayfolk.tasks.ingest.packing import open_text
 from wayfolk.tasks.ingest.parquet import read_parquet
 from wayfolk.tasks.ingest.sources import Request
@@ -25,6 +27,10 @@ UNMATCHED = "the line does not match `pattern`"
 COMMENT = r"^\s*#(\D|$)"  # but #1042 is an order's number
 
 Ragged = dict[int, bool]  # the lines that were passed over, and whether each held anything
+
+# Arrow's own thread lets go of a file a moment after its last row, for which it needs the GIL.
+# If Python has begun to shut down by then, the process aborts.
+atexit.register(time.sleep, 0.05)
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,8 @@ def read_batches(
     request: Request, layout: Layout, positions: list[int], cells: int = BATCH_CELLS
 ) -> Iterator[Batch]:
     """Stream the columns at `positions`, about `cells` cells at a time."""
+    if not layout.width:
+        return
     own = [position for position in positions if position < layout.own_width] or [0]
     from_path = _read_path_columns(request, layout)
     rows = layout.format.rows or 0
@@ -202,8 +210,8 @@ def _match_lines(
     request: Request, layout: Layout, pattern: str, positions: list[int], ragged: Ragged
 ) -> Iterator[pa.RecordBatch]:
     names, first = name_groups(pattern), 1
-    for text in read_texts(request, layout.format.encoding):
-        lines = split_lines(text)
+    for block in read_lines(request, layout.format.encoding):
+        lines = pl.Series([end_lines_alike(block)[:-1].decode()]).str.split("\n").explode()
         is_blank = lines.str.contains(r"^[\s\x1a]*$")
         if not pattern.lstrip("^\\").startswith("#"):
             is_blank |= lines.str.contains(COMMENT)

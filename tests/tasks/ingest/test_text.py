@@ -54,6 +54,12 @@ def test_a_packed_table_is_read_and_one_cut_short_is_refused(tmp_path, pack):
         read_content(tmp_path, packed[: len(packed) // 2])
 
 
+@pytest.mark.parametrize("text", ["", "\n\n", "person_id,time"])
+def test_all_lines_of_an_empty_table_are_titles(tmp_path, text):
+    read = read_content(tmp_path, text)
+    assert (read.rows, read.layout.skip_rows) == ([], len(text.splitlines()))
+
+
 def test_a_tar_of_two_tables_is_called_a_tar(tmp_path):
     with pytest.raises(InputError, match="tar archive, which must hold one table"):
         read_content(tmp_path, gzip.compress(pack_tar(TABLE.encode(), TABLE.encode())))
@@ -130,6 +136,12 @@ def test_positions_read_logs_that_were_joined_with_their_comments(tmp_path):
     assert [row[1] for row in read.rows] == ["10.0.0.1", "10.0.0.2"] * 2 and not read.ragged_lines
 
 
+def test_titles_of_several_cells_are_no_rows_but_a_short_first_row_is(tmp_path):
+    text = "Track\n0,2,255,My Track,0\n0\n39.90,116.30\n" + "39.91,116.31,u1\n" * 3
+    read = read_content(tmp_path, text, columns={"person_id": 3})
+    assert (read.layout.skip_rows, read.ragged_lines, len(read.rows)) == (3, [4], 3)
+
+
 def test_a_first_column_may_be_called_or_begin_with_a_hash(tmp_path):
     read = read_content(tmp_path, "#,person_id\n#a,1\n#b,2\n#c\n")
     assert (read.layout.header, len(read.rows), read.ragged_lines) == (("#", "person_id"), 2, [4])
@@ -189,14 +201,34 @@ def test_rows_between_two_stray_quotes_stop_the_run(tmp_path, opened, closed):
         read_content(tmp_path, text)
 
 
+def test_stray_quotes_are_found_whatever_the_first_column_holds(tmp_path):
+    with pytest.raises(InputError, match="line 2: a stray quote"):
+        read_content(
+            tmp_path, 'person_id,town\nann.lee@a.org,"Rome\nbo7@b.co.uk,Oslo"\ncy@c.de,Bern'
+        )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'address,person_id,n\n"Main St\nLeeds",1,2\n',
+        'person_id,n,address\n1,2,"Flat 1\n12 Main St, Leeds, UK"\n',
+    ],
+)
+def test_a_cell_s_second_line_may_have_as_many_commas_as_a_row(tmp_path, text):
+    assert len(read_content(tmp_path, text).rows) == 1
+
+
 def test_a_list_loses_nobody_between_two_quotes(tmp_path):
     with pytest.raises(InputError, match="line 2: a stray quote"):
         read_content(tmp_path, 'ann\n"bo\ncy"\ndi\n', ID_LIST)
 
 
 def test_inches_and_an_address_of_two_lines_are_no_stray_quotes(tmp_path):
-    text = 'person_id,item,address\n1,5" disk,"1 Main St\nLeeds, Yorkshire, UK"\n2,7" disk,x\n'
-    assert [row[1] for row in read_content(tmp_path, text).rows] == ['5" disk', '7" disk']
+    text = (
+        'person_id,item,address\n1,5" disk,x\n2,pen,"Flat 1\nMain St\nLeeds, Kent, UK"\n3,7" a,x\n'
+    )
+    assert [row[1] for row in read_content(tmp_path, text).rows] == ['5" disk', "pen", '7" a']
 
 
 @given(
@@ -214,7 +246,8 @@ def test_rows_are_counted_as_written_wherever_blocks_end(
         table
     )
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lines, "BLOCK_BYTES", block_bytes)
+        patch.setattr(lines, "SCANNED_BYTES", block_bytes)
+        patch.setattr(lines, "PARSED_BYTES", block_bytes)
         folder = tmp_path_factory.mktemp("rows")
         read = read_content(folder, text.getvalue().encode(encoding), encoding=encoding)
     assert read.layout.format.rows == len(table)

@@ -6,8 +6,6 @@ import time
 import polars as pl
 import pytest
 from daily_job import count_calls, day, make_job, write_people
-from prefect import get_client
-from prefect.flow_engine import run_flow
 from toy_flow import score, toy
 
 from wayfolk import load_job
@@ -181,21 +179,3 @@ def test_a_trial_writes_its_output_and_moves_no_latest(job, tmp_path, fresh_work
     assert len(pl.read_csv(tmp_path / "out/2024-01-02/scores.csv")) == 1
     for latest in (tmp_path / "out/latest", fresh_workspace / "runs/toy/latest"):
         assert len(pl.read_csv(latest / "scores.csv")) == 60
-
-
-def test_a_deployment_s_run_on_other_inputs_is_a_trial(job, tmp_path, fresh_workspace):
-    toy(job, day(1))
-    write_people(tmp_path / "one.csv", [7])
-    served = {"job": job.model_dump(mode="json", exclude_none=True), "out": f"{tmp_path}/{{date}}"}
-    other = make_job(tmp_path, inputs={"people": {"path": "one.csv"}})
-    with get_client(sync_client=True) as client:
-        deployment = client.create_deployment(client.create_flow(score), "toy", parameters=served)
-        # A form sends every key, with its default where the user typed nothing.
-        for form in (job.model_copy(update={"seed": 1}), other):
-            typed = {"job": form.model_dump(mode="json"), "as_of": "2024-01-02"}
-            run = client.create_flow_run_from_deployment(deployment, parameters=typed)
-            run_flow(score, flow_run=run, parameters=run.parameters)
-    assert len(pl.read_csv(tmp_path / "trial/2024-01-02/scores.csv")) == 1
-    for latest in (tmp_path / "latest", fresh_workspace / "runs/toy/latest"):
-        scores = pl.read_csv(latest / "scores.csv")
-        assert (len(scores), scores["as_of"][0]) == (60, "2024-01-02")

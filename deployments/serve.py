@@ -6,7 +6,7 @@ import os
 import signal
 from collections import Counter
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import httpx
@@ -49,7 +49,8 @@ def register(jobs: list[Job]) -> tuple[Runner, list[str]]:
     for job in jobs:
         for kind, defined in define_deployments(job).items():
             added = keep_added_schedules(job, kind)
-            _check_callers_jobs(job, runner.add_deployment(_build(job, kind, defined)))
+            deployment = runner.add_deployment(_build(job, kind, defined))
+            _check_callers_jobs(job, cast(UUID, deployment))
             lines += _describe(name_deployment(job, kind), defined, added)
         show_versions(job)
     return runner, lines

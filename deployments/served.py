@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 from collections.abc import Callable
 from datetime import date
@@ -10,6 +11,7 @@ from typing import Any
 
 from prefect import Flow, get_client, get_run_logger
 from prefect.context import FlowRunContext
+from prefect.exceptions import FailedRun
 from prefect.states import Failed
 
 from wayfolk.deployments.form import (
@@ -179,4 +181,10 @@ def _fail(wording: Wording, error: InputError) -> Any:
     """As a state, so that the UI and a notification have the message and no traceback."""
     message = wording.explain(str(error))
     get_run_logger().error(message)
+    logging.getLogger("prefect.flow_runs").addFilter(_is_no_echo)
     return Failed(message=message)
+
+
+def _is_no_echo(record: logging.LogRecord) -> bool:
+    """As the run's process ends, Prefect logs a failed state again as an unexpected exception."""
+    return not (record.exc_info and isinstance(record.exc_info[1], FailedRun))

@@ -10,7 +10,7 @@ from wayfolk.deployments.form import Kind, list_inputs, name_deployment, show_pa
 from wayfolk.errors import WayfolkError
 from wayfolk.jobs.job import Job
 
-_FLAG = re.compile(r"(?<![^\s(])(`?)--([a-z]+(?:-[a-z]+)*)\1(?![\w-]|\.\w)")
+_FLAG = re.compile(r"(?<![^\s(`'\"])--([a-z]+(?:-[a-z]+)*)(?![\w-]|\.\w)")
 _PATH_KEY = re.compile(r"`path` under \[inputs\.([\w.-]+)\]")
 _INPUT_TABLE = re.compile(r"\[inputs\.([\w.-]+)\]")
 _KEY = re.compile(r"[`\[]([a-z_]+)|([a-z_]+)[\w.]* = ")
@@ -27,7 +27,7 @@ class Wording:
 
     def reword(self, text: str) -> str:
         """Flags and paths become the form's fields, and commands become deployments."""
-        text = _FLAG.sub(lambda flag: f"`{flag[2].replace('-', '_')}`", text)
+        text = _FLAG.sub(_as_field, text)
         arguments = rf"(?: (?:JOB|list|promote|rollback|v\d+|{re.escape(self.job.name)})\b)*"
         for kind, command in _COMMANDS.items():
             deployment = f"the deployment {name_deployment(self.job, kind)}"
@@ -81,6 +81,11 @@ class Wording:
         keys = {key for table in tables for key in table.get("properties", ())}
         keys -= {"out", "reveal", *list_inputs(self.job, self.kind)}
         return "job file" in text or any(keys & set(found) for found in _KEY.findall(text))
+
+
+def _as_field(flag: re.Match[str]) -> str:
+    field = flag[1].replace("-", "_")
+    return field if flag.string[: flag.start()].endswith("`") else f"`{field}`"
 
 
 def _names_file(text: str, path: str) -> bool:

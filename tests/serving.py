@@ -1,13 +1,19 @@
 """Servers and workers of the tests' own, on loopback, and their API."""
 
+import json
 import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import httpx
+from prefect.blocks.notifications import CustomWebhookNotificationBlock
+from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
 PATIENCE_S = 400  # reached only by a test that fails, or on a very busy machine
 ENDED = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED")
@@ -62,6 +68,30 @@ def await_line(process, log, text):
         return next((line for line in log.read_text().splitlines() if text in line), None)
 
     return until(find, text)
+
+
+@contextmanager
+def webhook():
+    """A webhook's `url`, and what it has `received`."""
+    received = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(204)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield SimpleNamespace(url=f"http://127.0.0.1:{server.server_port}/", received=received)
+        server.shutdown()
+
+
+def add_webhook(api_url, password, url):
+    """Give a server the block custom-webhook/hook."""
+    with temporary_settings({PREFECT_API_URL: api_url, PREFECT_API_AUTH_STRING: password}):
+        body = {"text": "{{body}}"}
+        CustomWebhookNotificationBlock(name="hook", url=url, json_data=body).save("hook")
 
 
 class Api(httpx.Client):

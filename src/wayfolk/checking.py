@@ -20,6 +20,7 @@ from wayfolk.tasks.ingest import quality
 from wayfolk.tasks.ingest.job_scores import find_job_scores
 from wayfolk.tasks.ingest.plan import Plan, plan_file
 from wayfolk.tasks.ingest.requests import list_requests
+from wayfolk.tasks.next_location.checking import describe_places
 from wayfolk.tasks.runs import default_day
 
 
@@ -32,6 +33,7 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     keys: dict[tuple[str, str], list[pl.DataFrame]] = defaultdict(list)  # by input and column
     samples: catalogue.Samples = {}
     sources = {}
+    cells: list[pl.DataFrame] = []
     for name, group in groupby(requests, lambda request: request.name):
         files, spans, excluded = [], [], Exclusions.read(lists)
         for request in group:
@@ -45,6 +47,8 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
                 if isinstance(job, AppsJob) and name in catalogue.COLUMNS:
                     both = pl.concat([samples.get(name, rows.clear()), rows], how="diagonal")
                     samples[name] = catalogue.take_sample(name, both.lazy())
+                if name == "cells":
+                    cells.append(rows)
                 if name == "opt_out":
                     lists.append(rows)
             variants[name] += [frame.lazy() for frame in reader.variants]
@@ -61,6 +65,7 @@ def describe_job(job: Job, as_of: date | None) -> Iterator[str]:
     refuse_merged_ids(variants)
     yield from quality.check_opt_outs(everything, Exclusions.read(lists).opted_out)
     yield from _describe_unknown_keys(job, keys)
+    yield from describe_places(job, cells, sources.get("cells", ""))
     if samples:
         yield from catalogue.describe_apps(samples, job.allow_sensitive, sources.get("apps"))
     yield "The inputs can be read."

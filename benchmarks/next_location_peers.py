@@ -29,6 +29,64 @@ def run_trackintel(folder):
     return time.perf_counter() - started
 
 
+def run_trackintel_tables(folder):
+    """Homes, workplaces, trips, gyration and flows from `stays.parquet`, which is not timed.
+
+    Its locations are our places. It has nothing for presence. Leaves its homes and trips behind.
+    """
+    import geopandas
+    import trackintel
+
+    rows = pd.read_parquet(folder / "stays.parquet").dropna(subset="lon").reset_index(drop=True)
+    rows = rows.rename(columns={"start": "started_at", "end": "finished_at"})
+    rows["user_id"], people = pd.factorize(rows["person_id"])
+    points = geopandas.points_from_xy(rows["lon"], rows["lat"], crs="EPSG:4326")
+    stays = trackintel.Staypoints(geopandas.GeoDataFrame(rows.rename_axis("id"), geometry=points))
+    stays["location_id"], _ = pd.factorize(stays["place_id"])
+    stays["is_activity"] = True
+    legs = _join_stays(stays)
+    started = time.perf_counter()
+    homes = {
+        method: trackintel.analysis.location_identifier(stays, method, pre_filter=False)
+        for method in ("FREQ", "OSNA")
+    }
+    _, _, trips = trackintel.preprocessing.generate_trips(stays, legs, gap_threshold=24 * 60)
+    trackintel.analysis.radius_gyration(stays)
+    trips = trips.dropna(subset=["origin_staypoint_id", "destination_staypoint_id"])
+    ends = {
+        end: stays["place_id"].to_numpy()[trips[f"{end}_staypoint_id"].astype(int)]
+        for end in ("origin", "destination")
+    }
+    trips = pd.DataFrame(
+        {"person_id": people[trips["user_id"]], "start": trips["started_at"].array, **ends}
+    )
+    trips.groupby([trips["start"].dt.date, *ends])["person_id"].agg(["nunique", "size"])
+    seconds = time.perf_counter() - started
+    trips.to_parquet(folder / "peer-trips.parquet")
+    labelled = (one.assign(method=name) for name, one in homes.items())
+    anchors = pd.concat(labelled)[["method", "person_id", "purpose", "place_id"]].dropna()
+    pd.DataFrame(anchors).drop_duplicates().to_parquet(folder / "peer-anchors.parquet")
+    return seconds
+
+
+def _join_stays(stays):
+    """trackintel makes trips of legs, so give it a straight one from each stay to the next."""
+    import geopandas
+    import numpy as np
+    import shapely
+    import trackintel
+
+    here, there = stays.iloc[:-1], stays.iloc[1:]
+    ends = np.stack([one[["lon", "lat"]].to_numpy() for one in (here, there)], axis=1)
+    ends[:, 1] += 1e-9  # a leg of no length is invalid
+    times = {"started_at": here["finished_at"].array, "finished_at": there["started_at"].array}
+    legs = geopandas.GeoDataFrame(
+        {"user_id": here["user_id"].array, **times}, geometry=shapely.linestrings(ends), crs=4326
+    )
+    legs = legs[here["user_id"].array == there["user_id"].array]
+    return trackintel.Triplegs(legs.rename_axis("id"), validate=False)
+
+
 def run_transbigdata(folder):
     """From the files to stays in Parquet."""
     import transbigdata
@@ -44,8 +102,5 @@ def run_transbigdata(folder):
 
 
 if __name__ == "__main__":
-    print(
-        {"trackintel": run_trackintel, "transbigdata": run_transbigdata}[sys.argv[1]](
-            Path(sys.argv[2])
-        )
-    )
+    peers = run_trackintel, run_trackintel_tables, run_transbigdata
+    print({run.__name__: run for run in peers}[f"run_{sys.argv[1]}"](Path(sys.argv[2])))

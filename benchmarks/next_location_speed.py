@@ -3,18 +3,24 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import tomli_w
 from measure import Cost, peer_python, run_benchmarks, show, time_call, time_command, time_wayfolk
 from polars.testing import assert_frame_equal
 
 from wayfolk.examples.next_location import write_example
+from wayfolk.tasks.next_location.totals import withhold_small_groups
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-from stay_checks import clean
+from stay_checks import clean, move
 
 ROWS_A_DAY = 220  # for each person
 STAYS_ONLY = ("--set", "train=false")
+TABLE_STAGES = (
+    *("store zones", "has zones", "publish"),
+    *(f"{verb} movement" for verb in ("frame", "trace", "total", "report")),
+)
 TYPES = {"MSISDN": pl.String, "START_TIME": pl.String, "LAC": pl.Int32, "CI": pl.Int32}
 
 
@@ -40,11 +46,9 @@ def time_parsing(job):
     return time_call(lambda: records.sink_parquet(job.parent / "parsed.parquet"))[0]
 
 
-def time_peer(name, job):
+def time_peer(name, folder):
     python = peer_python("stays", "trackintel==1.4.2", "transbigdata==0.5.3", "pyarrow")
-    cost = time_command(
-        python, Path(__file__).with_name("next_location_peers.py"), name, job.parent
-    )
+    cost = time_command(python, Path(__file__).with_name("next_location_peers.py"), name, folder)
     return Cost(float(cost.output.split()[-1]), cost.peak_gb)
 
 
@@ -113,14 +117,47 @@ def trackintel(folder, scale):
         f"cleaning and stays in memory, {len(records):,} rows",
         ours,
         "trackintel",
-        time_peer("trackintel", job),
+        time_peer("trackintel", job.parent),
     )
+
+
+def movement_tables(folder, scale):
+    """What the tables add to a run, and their time beside trackintel's on the same stays."""
+    start_up(folder)
+    job = write_city(folder / "city", 30e6 * scale)
+    whole = time_wayfolk("run", job, *STAYS_ONLY, "--set", "zone_m=5000", "--out", job.parent)
+    stages = whole.seconds_by_stage()
+    added = Cost(sum(seconds for stage, seconds in stages.items() if stage in TABLE_STAGES))
+    rest = Cost(whole.seconds - added.seconds)
+    note = f"{added.seconds / rest.seconds:.0%} of it; `publish` counts with the tables"
+    show(f"tables and maps, {count_rows(job):,} rows", added, "files to stays", rest, note)
+    stays = pl.read_parquet(job.parent / "stays.parquet")
+
+    def tabulate():
+        found = move(stays)
+        withhold_small_groups({n: getattr(found, n) for n in ("flows", "commutes", "presence")})
+
+    ours, theirs = time_call(tabulate, repeats=3)[0], time_peer("trackintel_tables", job.parent)
+    show(f"the five tables in memory, {len(stays):,} stays", ours, "trackintel", theirs)
+
+
+def million_cells(folder, scale):
+    """A country's list, each cell on a mast of its own, with one city's records."""
+    start_up(folder)
+    job, count = write_city(folder / "city", 500_000), round(1e6 * scale)
+    rng, cell = np.random.default_rng(0), np.arange(count)
+    towns = rng.uniform((100, 22), (119, 42), (300, 2))
+    lon, lat = (rng.choice(towns, count) + rng.standard_t(4, (count, 2)) / 10).round(6).T
+    listed = pl.DataFrame({"LAC": cell // 1000, "CI": cell % 1000, "lon": lon, "lat": lat})
+    with (job.parent / "cells.csv").open("ab") as file:
+        listed.write_csv(file, include_header=False)
+    show(f"a list of {count:,} cells, to stays and tables", time_wayfolk("run", job, *STAYS_ONLY))
 
 
 def transbigdata(folder, scale):
     start_up(folder)
     job = write_city(folder / "city", 30e6 * scale)
-    ours, theirs = time_wayfolk("run", job, *STAYS_ONLY), time_peer("transbigdata", job)
+    ours, theirs = time_wayfolk("run", job, *STAYS_ONLY), time_peer("transbigdata", job.parent)
     note = "ours is the whole command; theirs is without imports"
     show(f"files to stays, {count_rows(job):,} rows", ours, "pandas, transbigdata", theirs, note)
 
@@ -137,6 +174,8 @@ if __name__ == "__main__":
         further_rows,
         one_more_day,
         trackintel,
+        movement_tables,
+        million_cells,
         transbigdata,
         papers_size,
         papers_month,

@@ -1,9 +1,14 @@
 """Running the cleaning chain on a frame, and measuring its result against the truth."""
 
+from datetime import timedelta
+from types import SimpleNamespace
+
 import numpy as np
 import polars as pl
 from real_data import DATA
 
+from wayfolk.examples.city import FIRST_DAY, Mix, build_city
+from wayfolk.examples.population import generate_people
 from wayfolk.jobs.signalling import StayRules
 from wayfolk.models.sphere import to_points_km
 from wayfolk.tasks.features.stays.cleaning import extract_stays
@@ -11,6 +16,9 @@ from wayfolk.tasks.features.stays.locating import name_places
 from wayfolk.tasks.features.stays.runs import read_limits
 from wayfolk.tasks.features.stays.service import date_sighted
 from wayfolk.tasks.features.stays.tracks import key_cells, list_cells, pack_tracks
+from wayfolk.tasks.next_location.anchors import Calendar
+from wayfolk.tasks.next_location.movement import describe_movement
+from wayfolk.tasks.next_location.zones import lay_squares
 
 
 def clean(*files, method="auto", longer_than_ms=None, **rules):
@@ -43,6 +51,40 @@ def match_stays(stays, city):
     pairs = pairs.filter(2 * overlap >= pl.col("end") - pl.col("start")).unique("found")
     matched = pairs["true"].n_unique()
     return matched / len(true), 1 - matched / len(stays)
+
+
+def move(stays, days_off=(), zone_m=1000):
+    """The fields of the stays' `Movement`, as frames. Weekends are off, and so are `days_off`."""
+    first, last = stays.select(pl.min("start").dt.date(), pl.max("end").dt.date()).row(0)
+    days = pl.date_range(first, last or stays["start"].max().date(), eager=True)
+    off = days.filter((days.dt.weekday() > 5) | days.is_in(list(days_off)))
+    calendar = Calendar(days.cast(int).to_list(), off.cast(int).to_list())
+    zoned = lay_squares(stays.unique("place_id"), zone_m)
+    stays = stays.sort("person_id", "start")
+    fields = vars(describe_movement(stays, zoned, calendar, timedelta(1)))
+    return SimpleNamespace(**{name: rows.lazy().collect() for name, rows in fields.items()})
+
+
+def judge_movement(people, days, seed, events, handovers):
+    """On a mixed city, for homes and for workplaces: the share right, and the number wrong or given
+    to someone who has none. Then the total of the flows over the true one.
+    """
+    mix = Mix(night_workers=0.12, jobless=0.15, visitors=0.12, holidays=(3, 4))
+    city = build_city(generate_people(people, seed), days, seed, mix)
+    holidays = [FIRST_DAY + timedelta(day) for day in mix.holidays]
+    found = move(clean(city_records(city, events, handovers))[0], holidays)
+    anchors = city.true_anchors().join(
+        found.anchors, left_on="msisdn", right_on="person_id", how="left"
+    )
+    judged = {}
+    for kind in ("home", "work"):
+        ours, true = pl.col(kind), pl.format("{},{}", f"{kind}_lon", f"{kind}_lat")
+        judged[kind] = anchors.select(
+            right=(ours == true).sum() / true.count(),
+            wrong=(ours.is_not_null() & ours.ne_missing(true)).sum(),
+        ).row(0)
+    true_trips = (~city.true_stays()["msisdn"].is_first_distinct()).sum()
+    return judged["home"], judged["work"], found.flows["trips"].sum() / true_trips
 
 
 def read_trace():

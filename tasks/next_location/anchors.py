@@ -5,7 +5,6 @@ A day here runs from 06:00 to 06:00 on the local clock, so that a night lies wit
 
 from typing import NamedTuple
 
-import numpy as np
 import polars as pl
 
 from wayfolk.models.sphere import to_points_km
@@ -112,7 +111,7 @@ def _choose_homes(shares: pl.DataFrame, calendar: Calendar) -> pl.DataFrame:
     shares = shares.with_columns(longest=pl.max("week").over("person"))
     return _take_best(shares.filter(pl.col("night") >= 0.1), "week").filter(
         is_clear,
-        1.5 * pl.col("week") > pl.col("longest"),  # or else this may be a shift on every night
+        1.3 * pl.col("week") > pl.col("longest"),  # or else this may be a shift on every night
         _is_settled(calendar),
         pl.col("week") >= 1 / 3,
         pl.col("days") >= max(_ask_days(_HOME_DAYS, len(calendar.days)), 2),
@@ -128,6 +127,8 @@ def _choose_workplaces(shares: pl.DataFrame, calendar: Calendar) -> pl.DataFrame
     is_slept_in = pl.col("night").fill_null(0) > pl.col("working_daytime").fill_null(0) / 2
     works_nights = (pl.col("working_daytime_home") >= 0.5).fill_null(False)
     others = shares.filter(pl.col("place").ne_missing(pl.col("place_home")))
+    may_be_home = pl.col("place_home").is_null() & pl.col("night").is_not_null()
+    others = others.filter(~may_be_home | (pl.col("week") < 0.5))
     shifts, working_days = pl.col("shifts"), len(calendar.days) - len(calendar.days_off)
     return _take_best(others.filter(~is_slept_in | works_nights), "shifts").filter(
         _is_settled(calendar),
@@ -158,7 +159,7 @@ def _ask_days(wanted: int, held: int) -> int:
 def _measure_range(stays: pl.DataFrame, trips: pl.DataFrame, shares: pl.DataFrame) -> pl.DataFrame:
     """The radius of gyration counts each stay once. Rates are over the days with a stay."""
     points_km = to_points_km(stays["lon"].to_numpy(), stays["lat"].to_numpy())
-    axes = pl.DataFrame(np.ascontiguousarray(points_km.T), list("xyz"), orient="col").fill_nan(None)
+    axes = pl.DataFrame(dict(zip("xyz", points_km.T, strict=True))).fill_nan(None)
     variance = pl.col("x").var(0) + pl.col("y").var(0) + pl.col("z").var(0)
     people = axes.hstack(stays["person", "person_id"]).group_by("person")
     days = shares.group_by("person").agg(pl.sum("days"), pl.first("days_seen"))

@@ -106,7 +106,9 @@ def at_pixel(field: str) -> dict[str, Any]:
 
 def shade(values: pl.Series) -> tuple[pl.Series, dict[str, str]]:
     """Put positive values into classes that widen in step. Return each one's, and the shades."""
-    steps = np.geomspace(values.to_numpy().min(), values.to_numpy().max(), len(SHADES) + 1)[:-1]
+    least, most = np.quantile(values, [0, 1])
+    count = int(np.clip(np.log(most / least) / np.log(1.3), 1, len(SHADES)))
+    steps = np.geomspace(least, most, count + 1)[:-1]
     units = 10.0 ** (np.floor(np.log10(steps)) - 1)
     lows = np.unique(np.floor(steps / units + 1e-9) * units).round(9)
     names = [f"{low:,.9g} to under {high:,.9g}" for low, high in pairwise(lows)]

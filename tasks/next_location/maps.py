@@ -21,10 +21,10 @@ _OTHER, _BLANK = "other or unknown", f"under {MIN_GROUP} people: withheld, or no
 @cached_task(version=2, libraries=["shapely"])
 def map_places(screened: Screened) -> Result:
     """Draw the maps, where there are coordinates."""
-    visits = screened.visits.drop_nulls("lon").group_by("person_id", "lon", "lat", "category")
-    visits = visits.len("stays").collect()
+    grouped = screened.visits.drop_nulls("lon").group_by("person_id", "lon", "lat", "category")
+    visits = grouped.len("stays").collect()
     sections = (
-        [_describe_squares(pool_places(visits), visits["stays"].sum())] if len(visits) else []
+        [_describe_squares(pool_places(visits), int(visits["stays"].sum()))] if len(visits) else []
     )
     return Result(notes=Notes(sections=sections))
 
@@ -60,7 +60,7 @@ def pool_places(visits: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(squares[::-1])
 
 
-def _describe_squares(squares: pl.DataFrame, stays: float) -> blocks.Section:
+def _describe_squares(squares: pl.DataFrame, stays: int) -> blocks.Section:
     title = "Where people stay"
     if squares.is_empty():
         return blocks.section(title, f"There is no map: no area has {MIN_GROUP} people in it.")
@@ -69,10 +69,12 @@ def _describe_squares(squares: pl.DataFrame, stays: float) -> blocks.Section:
         "squares are larger where people are few. places.geojson has each place on its own."
     )
     # In whole percents, which give no count away.
-    share = 1 - squares["stays"].sum() / stays
+    share = 1 - squares["stays"].to_numpy().sum() / stays
     note = f"Withheld: {'under 1%' if 0 < share < 0.01 else f'{share:.0%}'} of the stays."
     boxes = shapely.box(*squares["west", "south", "east", "north"].to_numpy().T)
-    sheet, maps = Sheet.around(boxes), []
+    # The few widest squares would leave little room for where people are.
+    is_core = squares["stays"].cum_sum() > 0.05 * squares["stays"].to_numpy().sum()
+    sheet, maps = Sheet.around(boxes[is_core.to_numpy()]), []
     if squares["category"].count():
         common = squares["category"].drop_nulls().value_counts()
         named = common.sort(-pl.col("count").cast(int), "category")["category"][:_MOST_CATEGORIES]

@@ -79,8 +79,8 @@ def frame_movement(
 @cached_task(version=1)
 def trace_movement(shard: Stays, screened: Screened, frame: Frame, max_gap: timedelta) -> Movement:
     """One shard's trips and anchors, and its counts by zone."""
-    stays = screened.stays.filter(in_shard(pl.col("person_id"), shard.shard))
-    stays = stays.with_columns(end=_limit_end(frame.last_day)).collect()
+    own = screened.stays.filter(in_shard(pl.col("person_id"), shard.shard))
+    stays = own.with_columns(end=_limit_end(frame.last_day)).collect()
     return describe_movement(stays, frame.zones, frame.calendar, max_gap)
 
 

@@ -8,7 +8,7 @@ import polars as pl
 import shapely
 
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.tasks.next_location.drawing import Layer, Sheet, at_pixel, shade
+from wayfolk.tasks.next_location.drawing import SHADES, Layer, Sheet, at_pixel, shade
 from wayfolk.tasks.next_location.movement import Frame
 from wayfolk.tasks.next_location.screening import FOUND
 from wayfolk.tasks.next_location.totals import Totals
@@ -77,7 +77,7 @@ def _doubt_totals(counts: dict[str, Any]) -> list[str]:
     ]
     doubt = (
         f"Groups of under {MIN_GROUP} people are withheld for privacy, so {blocks.list_names(thin)}"
-        ". An empty area is not one where nobody goes. Larger zones (`zone_m`) withhold less."
+        ". An empty area is not one where nobody goes. Larger zones withhold less."
     )
     return [doubt] if thin else []
 
@@ -131,10 +131,10 @@ def _map_presence(
     """Some hours of the working day that shows most people."""
     day = pl.col("hour").dt.date()
     is_off = day.cast(pl.Int64).is_in(frame.calendar.days_off)
-    rows = presence.filter(pl.col("hour").dt.hour().is_in(_HOURS)).with_columns(day=day)
-    days = rows.group_by("day").agg(pl.sum("people"), is_off=is_off.first())
+    hours = presence.filter(pl.col("hour").dt.hour().is_in(_HOURS)).with_columns(day=day)
+    days = hours.group_by("day").agg(pl.sum("people"), is_off=is_off.first())
     chosen = days.sort("is_off", -pl.col("people"), "day").head(1)
-    rows = rows.join(chosen, "day", "semi").sort("people", "hour", "zone").collect()
+    rows = hours.join(chosen, "day", "semi").sort("people", "hour", "zone").collect()
     rows = rows.filter(pl.int_range(pl.len(), 0, -1).over("hour") <= _MOST_ZONES)
     shapes = _find_shapes(frame, rows, "zone")
     rows, shapes = rows.filter(~shapely.is_missing(shapes)), shapes[~shapely.is_missing(shapes)]
@@ -190,14 +190,15 @@ def _draw_flows(sheet: Sheet, rows: pl.DataFrame, shapes: np.ndarray) -> list[La
     )
     lines = rows.select("rank", "trips", x=x, y=y, x2=x2, y2=y2)
     lines = lines.with_columns(at_x=0.6 * x + 0.4 * x2, at_y=0.6 * y + 0.4 * y2)
-    width = {"field": "trips", "type": "quantitative", "scale": {"range": [0, 10], "zero": True}}
+    width = {"field": "trips", "type": "quantitative", "scale": {"range": [0, 7], "zero": True}}
     sizes = sorted({lines["trips"][0], lines["trips"][-1]})
     legend = {"title": "Trips", "values": sizes, "symbolType": "stroke", "symbolSize": 500}
+    legend["symbolStrokeColor"] = SHADES[3]
     ends = {"x": at_pixel("x"), "y": at_pixel("y"), "x2": {"field": "x2"}, "y2": {"field": "y2"}}
     middle = {"x": at_pixel("at_x"), "y": at_pixel("at_y")}
     marks = [
         (
-            {"type": "rule", "opacity": 0.6, "strokeCap": "round"},
+            {"type": "rule", "color": SHADES[3], "opacity": 0.6, "strokeCap": "round"},
             ends | {"strokeWidth": width | {"legend": legend}},
         ),
         ({"type": "circle", "color": "white", "size": 260, "opacity": 0.9}, middle),

@@ -20,6 +20,7 @@ from wayfolk.tasks.node import node
 
 _VERSION = 1  # as a cached task's
 _IN_DEGREES = re.compile(r"CRS:?84|EPSG\D+(4326|4258|4269|4283|4490|4612|4674|6668|7844)$", re.I)
+_CHECK_THE_KEYS = "Check `path` and `crs` under [inputs.zones]."
 _SLIVER = 0.01  # the share of a zone that may lie under another, as careless borders do
 _MOST_MASTS = 5000  # from which the zones of a cell list are outlined
 
@@ -64,8 +65,8 @@ def find_zones(places: pl.DataFrame, outlines: pl.DataFrame, source: str) -> pl.
         box = ", ".join(f"{side:.1f}" for side in shapely.total_bounds(zones.geometries))
         advice = "Longitude and latitude look swapped: GeoJSON has longitude first."
         raise InputError(
-            f"{source}: no stay lies in any of these zones, which span {box} (west, south, east, "
-            f"north). {advice if swapped else 'Check `path` and `crs` under [inputs.zones].'}"
+            f"{source}: no place of a stay lies in any of these zones, which span {box} (west, "
+            f"south, east, north). {advice if swapped else _CHECK_THE_KEYS}"
         )
     pairs = pl.DataFrame([located["place_id"].gather(place), outlines["zone"].gather(zone)])
     return pairs.group_by("place_id").agg(pl.min("zone"))
@@ -141,7 +142,7 @@ def _advise_degrees(source: str, cause: str) -> InputError:
 
 
 def _read_names(features: list[dict[str, Any]], zones: Zones) -> pl.Series:
-    held = [
+    held: list[dict[str, Any]] = [
         one["properties"] if isinstance(one.get("properties"), dict) else {} for one in features
     ]
     names = [properties.get(zones.name) for properties in held]

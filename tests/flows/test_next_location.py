@@ -1,4 +1,3 @@
-import json
 import shutil
 from datetime import UTC, date, datetime, timedelta
 
@@ -7,6 +6,7 @@ import polars as pl
 import pytest
 import tomli_w
 from daily_job import on_schedule
+from location_jobs import evaluate, read_json, read_scores, read_stays, run, write_job
 from polars.testing import assert_frame_equal
 from real_data import JOBS, needs_real_data
 from stay_checks import match_stays
@@ -16,44 +16,9 @@ from wayfolk.errors import InputError
 from wayfolk.examples.city import build_city
 from wayfolk.examples.next_location import write_example
 from wayfolk.examples.population import generate_people
-from wayfolk.flows.next_location import NEXT_LOCATION
 from wayfolk.tasks.features.stays import signalling
 
 PEOPLE, DAYS = 40, 8
-
-
-def write_job(folder, inputs, **settings):
-    """A job whose inputs are frames or CSV text, or ready tables of settings."""
-    for name, given in inputs.items():
-        if not isinstance(given, dict):
-            text = given if isinstance(given, str) else given.write_csv()
-            (folder / f"{name}.csv").write_text(text)
-            inputs = inputs | {name: {"path": f"{name}.csv"}}
-    job = {"flow": "next-location", "name": folder.name, "inputs": inputs} | settings
-    (folder / "job.toml").write_text(tomli_w.dumps(job))
-    return folder / "job.toml"
-
-
-def run(job, *settings, **parameters):
-    return wayfolk.run(wayfolk.load_job(job, list(settings)), **parameters)
-
-
-def evaluate(job):
-    return NEXT_LOCATION.evaluation_flow(wayfolk.load_job(job))
-
-
-def read_stays(result):
-    return pl.read_parquet(result.folder / "stays.parquet")
-
-
-def read_scores(result):
-    return pl.read_csv(
-        result.scores, schema_overrides={"person_id": pl.String, "place_id": pl.String}
-    )
-
-
-def read_json(result, name):
-    return json.loads((result.folder / name).read_text())
 
 
 def sightings(**people):

@@ -263,7 +263,7 @@ def _drop_ping_pong(runs: np.ndarray, count: int, points_km: np.ndarray, limits:
             weight += runs[away, WEIGHT]
             away_ms += runs[away, LAST] - runs[away, FIRST]
             is_far = apart_km(runs, away, run, points_km) > limits.ping_pong_km
-            if is_far or away_ms > min(brief_ms, limits.min_stay_ms):
+            if is_far or runs[run, PLACE] < 0 or away_ms > min(brief_ms, limits.min_stay_ms):
                 break
             if continues(runs, away - 1, run, limits):
                 if weight <= runs[away - 1, WEIGHT] + runs[run, WEIGHT]:

@@ -17,13 +17,14 @@ from wayfolk.tasks.features.stays.runs import (
     append,
 )
 
-_RECORDS, _RUNS, _HOST, _BESIDE = range(4)
-TALLIES = 4
+_RECORDS, _RUNS, _SEEN_MS, _HOST, _BESIDE = range(5)
+TALLIES = 5
 SEEN, STRETCHED, HINDSIGHT = range(3)
 FEWEST_RECORDS = 30  # fewer say too little of a person's ways
 _TRAVEL_KMH = 30
+_REST_MS = 900_000
 _HALT_MS = 120_000  # a traveller is past a cell in less
-_DETOUR_STAYS = 4  # the silence, in shortest stays, that one record off the way needs
+_DETOUR_STAYS = 3.5  # the silence, in shortest stays, that one record off the way needs
 _WINDING = 1.3  # a road's length over the straight line's
 
 
@@ -33,13 +34,14 @@ def fold_neighbours(
 ) -> int:
     """Give a cell's records to the near one that it stands in for. Return the count of runs.
 
-    That is a cell which has twice its records, and is seen next to at least half of its runs,
-    while those runs are hardly longer than one record.
+    That is a cell where the person rests, which has twice its records and is seen next to at least
+    half of its runs, while those runs are hardly longer than one record.
     """
     places = runs[:count, PLACE].copy()
     for run in range(count):
         tallies[places[run], _RECORDS] += runs[run, WEIGHT]
         tallies[places[run], _RUNS] += 1
+        tallies[places[run], _SEEN_MS] += runs[run, LAST] - runs[run, FIRST]
         tallies[places[run], _HOST] = places[run]
     for run in range(1, count):
         if apart_km(runs, run - 1, run, points_km) <= limits.ping_pong_km:
@@ -54,7 +56,8 @@ def fold_neighbours(
     for run in range(count):
         own = tallies[places[run]]
         is_fleeting = own[_RECORDS] <= 1.5 * own[_RUNS] + 1
-        is_outweighed = tallies[own[_HOST], _RECORDS] >= 2 * own[_RECORDS]
+        host = tallies[own[_HOST]]
+        is_outweighed = host[_RECORDS] >= 2 * own[_RECORDS] and host[_SEEN_MS] >= _REST_MS
         if is_fleeting and is_outweighed and 2 * own[_BESIDE] >= own[_RUNS]:
             runs[run, PLACE] = own[_HOST]
         kept = append(runs, kept, run, limits)

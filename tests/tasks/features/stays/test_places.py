@@ -7,13 +7,14 @@ import shapely
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.signalling import Area
+from wayfolk.tasks.features.stays import voronoi
 from wayfolk.tasks.features.stays.coordinates import (
     mark_inside,
     read_area,
     refuse_swapped,
     to_wgs84,
 )
-from wayfolk.tasks.features.stays.locating import draw_polygons, label_places
+from wayfolk.tasks.features.stays.locating import label_places
 from wayfolk.tasks.features.stays.tracks import key_cells
 from wayfolk.tasks.next_location.maps import pool_places
 
@@ -68,8 +69,19 @@ def test_a_polygon_holds_the_points_that_are_nearest_to_its_mast(masts):
     points = masts.mean(axis=0) + np.random.default_rng(1).uniform(-0.02, 0.02, (200, 2))
     squeeze = [np.cos(np.radians(masts[0, 1])), 1]
     distances = np.linalg.norm((points[:, None] - masts) * squeeze, axis=2)
-    own = draw_polygons(*masts.T)[distances.argmin(axis=1)]
+    own = voronoi.draw_polygons(*masts.T)[distances.argmin(axis=1)]
     assert shapely.distance(own, shapely.points(points)).max() < 2e-5
+
+
+def test_polygons_that_are_drawn_in_batches_are_those_drawn_at_once(monkeypatch):
+    rng = np.random.default_rng(0)
+    masts = np.vstack([rng.normal(0, spread, (150, 2)) for spread in (0.002, 0.1)]) + np.array(
+        [120, 30]
+    )
+    whole = voronoi.draw_polygons(*masts.T)
+    monkeypatch.setattr(voronoi, "_AT_ONCE", 7)
+    monkeypatch.setattr(voronoi, "_NEIGHBOURS", 2)
+    assert shapely.hausdorff_distance(voronoi.draw_polygons(*masts.T), whole).max() < 3e-6
 
 
 def test_the_paper_takes_the_commonest_category_and_auto_discounts_what_is_everywhere():
@@ -120,10 +132,12 @@ def test_the_map_pools_places_until_fifteen_people_share_a_square():
     homes = [(120.02 + k / 1000, 30.02) for k in range(20)]
     people = [str(k) for k in range(20)]
     visits = at(*homes, *[(120.3, 30.3)] * 20, (125.0, 35.0), person_id=[*people, *people, "0"])
-    squares = pool_places(visits.with_columns(category=pl.lit("home")))
+    squares = pool_places(visits.with_columns(category=pl.lit("home"), stays=1))
     assert len(squares) == 2
     assert squares["people"].min() >= 15
     assert squares["east"].max() < 125
     assert pool_places(
-        visits.filter(pl.col("person_id").cast(int) < 14).with_columns(category=pl.lit("x"))
+        visits.filter(pl.col("person_id").cast(int) < 14).with_columns(
+            category=pl.lit("x"), stays=1
+        )
     ).is_empty()

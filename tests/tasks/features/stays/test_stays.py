@@ -139,6 +139,50 @@ def test_the_true_stays_of_a_city_are_found_from_dense_and_from_sparse_records(e
     assert false <= 0.05
 
 
+def test_nine_in_ten_stays_are_found_from_twenty_calls_a_day_with_no_more_false_ones():
+    city = build_city(generate_people(150, seed=3), days=28, seed=3)
+    calls = city_records(city, 20, handovers=False)
+    (found, false), (plainly, plainly_false) = (
+        match_stays(clean(calls, infer_stays=infers)[0], city) for infers in (True, False)
+    )
+    assert plainly < 0.8 < 0.9 < found
+    assert false <= plainly_false
+
+
+def hourly(cell, first, last):
+    return " ".join(f"{cell}{60 * hour}" for hour in range(first, last + 1))
+
+
+def test_one_record_where_the_person_stays_on_another_day_is_a_stay_of_just_over_min_stay():
+    glimpse = f"{hourly('A', 0, 9)} W720 {hourly('A', 15, 33)} {hourly('W', 35, 37)}"
+    found, _ = clean(records(glimpse))
+    assert stays(glimpse)[1] == ("W", 690, 750)
+    assert found["is_stretched"].to_list() == [False, True, False, False]
+    assert [stay[0] for stay in stays(glimpse, infer_stays=False)] == ["A", "A", "W"]
+
+
+def test_a_stay_that_only_a_later_one_tells_of_is_marked_as_hindsight():
+    days = f"{hourly('A', 0, 10)} W720 {hourly('A', 14, 33)} {hourly('W', 35, 37)}"
+    later = f"{hourly('A', 39, 58)} W3600 {hourly('A', 62, 64)}"
+    found, _ = clean(records(f"{days} {later}"))
+    assert found.filter(place_id="W")["is_hindsight"].to_list() == [True, False, False]
+
+
+def test_one_record_on_the_way_is_no_stay():
+    way = f"{hourly('A', 0, 20)} W1380 {hourly('Z', 27, 40)}"
+    assert [stay[0] for stay in stays(way)] == ["A", "Z"]
+
+
+def test_a_neighbour_that_only_ever_stands_in_for_a_cell_gets_no_stay():
+    night = f"{hourly('A', 0, 20)} B1260 B1380 {hourly('A', 24, 30)} B1830 {hourly('A', 31, 40)}"
+    assert stays(night) == [("A", 0, 2400)]
+
+
+def test_a_real_stay_next_door_is_kept():
+    days = f"{hourly('A', 0, 20)} {hourly('B', 21, 24)} {hourly('A', 25, 40)}"
+    assert [stay[0] for stay in stays(days)] == ["A", "B", "A"]
+
+
 @needs_real_data
 @BOTH
 def test_cleaning_moves_a_real_path_closer_to_gps(method):

@@ -42,9 +42,8 @@ class AllStays(NamedTuple):
 def train(run: Run[NextLocationJob], tables: Tables) -> Results:
     """Learn where people go next, and score everyone."""
     job = run.job
-    outlines, stays = store_zones(job.inputs.zones), build_stays(job, tables, run.as_of)
-    screened = screen_people(stays.shards, job.method, job.min_records_per_day)
-    parts = [*count_movement(job, stays, screened, outlines), stays.places]
+    stays, screened, movement = trace_people(job, tables, run.as_of)
+    parts = [*movement, stays.places]
     parts += [write_places(stays.places), map_places(screened), screened]
     if not job.train:
         return Results([summarise_stays(screened), *parts], as_of=stays.day)
@@ -57,15 +56,18 @@ def train(run: Run[NextLocationJob], tables: Tables) -> Results:
     return Results([chosen, report, timing, scores, *parts], scores, model, stays.day)
 
 
+def prepare(run: Run[NextLocationJob], tables: Tables) -> list[Result]:
+    stays, screened, movement = trace_people(run.job, tables, run.as_of)
+    if run.job.train:
+        screened.read_histories()  # it stops if there is nothing to learn from
+    return [*movement, stays.places, screened]
+
+
 def predict(run: Run[NextLocationJob], tables: Tables, model: NextLocationModel) -> Results:
     """Predict everyone's next places with a stored model."""
     job = run.job.model_copy(update={"positions": run.job.positions or model.positions})
-    outlines, stays = store_zones(job.inputs.zones), build_stays(job, tables, run.as_of)
-    screened = screen_people(stays.shards, job.method, job.min_records_per_day)
-    scores, movement = (
-        _score(job, tables, model, stays),
-        count_movement(job, stays, screened, outlines),
-    )
+    stays, _, movement = trace_people(job, tables, run.as_of)
+    scores = _score(job, tables, model, stays)
     return Results([scores, *movement, stays.places], scores, as_of=stays.day)
 
 
@@ -83,6 +85,15 @@ def find_losses(champion: Trained, new: Trained) -> Outcomes:
     chosen = training.choose_model(screened, job.method, job.window, job.steps, job.seed)
     held_out = training.predict_held_out(None, chosen, screened)
     return accuracy.compare_losses(champion.model, held_out, screened)
+
+
+def trace_people(
+    job: NextLocationJob, tables: Tables, until: date | None
+) -> tuple[AllStays, Screened, list[Result]]:
+    """Everyone's stays, who has enough of them, and the counts by zone."""
+    outlines, stays = store_zones(job.inputs.zones), build_stays(job, tables, until)
+    screened = screen_people(stays.shards, job.method, job.min_records_per_day)
+    return stays, screened, count_movement(job, stays, screened, outlines)
 
 
 def build_stays(job: NextLocationJob, tables: Tables, until: date | None) -> AllStays:
@@ -128,5 +139,6 @@ NEXT_LOCATION = FlowDefinition(
     find_outcomes,
     accuracy.judge_scores,
     find_losses,
+    prepare,
 )
 next_location, score = NEXT_LOCATION.training_flow, NEXT_LOCATION.scoring_flow

@@ -1,4 +1,4 @@
-"""Taking a job as far as a run goes before it learns, only to say how its inputs were understood."""
+"""Taking a job as far as a run goes before it learns, to say how its inputs were understood."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -83,7 +83,8 @@ def _describe_format(file: Planned) -> str:
     shown = [name for name in file.plan.columns if f"{name}:decimal" in file.survey.evidence]
     marks = sorted({file.plan.columns[name].decimal for name in shown}) or ["."]
     parting = "by `pattern`" if layout.pattern else f"separator {layout.separator!r}"
-    return f"read as: {layout.format.encoding} text, {parting}, decimal {' and '.join(map(repr, marks))}"
+    decimal = " and ".join(map(repr, marks))
+    return f"read as: {layout.format.encoding} text, {parting}, decimal {decimal}"
 
 
 def _describe_reading(file: Planned, reading: Reading) -> str:

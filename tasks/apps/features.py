@@ -81,7 +81,7 @@ def extract_sessions(usage: pl.LazyFrame, as_of: date | None = None) -> pl.LazyF
 
 
 def pair_events(events: pl.LazyFrame) -> pl.LazyFrame:
-    """The `start` events, each with the time of the app's next event as `end` if that is a `stop`."""
+    """The `start` events. Each has an `end` if its app's next event is a `stop`."""
     keys, is_start = pl.col("person_id", "app_id"), pl.col("kind") == "start"
     is_stopped = pl.all_horizontal(keys == keys.shift(-1)) & ~is_start.shift(-1)
     # Where one screen closes as the next opens, the stop comes first.
@@ -158,7 +158,8 @@ def choose_filters(shards: list[Sessions], method: str, model: AppsModel | None)
     if is_enough and kept["untimed"] > kept["timed"]:
         raise InputError(
             "usage: most sessions end before they start or last over a day.\nSay how they are "
-            'written in the job file:  [inputs.usage]  units.duration_s = "ms"  or  time_format = "..."'
+            'written in the job file:  [inputs.usage]  units.duration_s = "ms"  or  '
+            'time_format = "..."'
         )
     if is_enough and filters.has_hours and not found.has_hours:
         raise InputError(

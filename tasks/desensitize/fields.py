@@ -82,7 +82,7 @@ class FieldReader:
         return read
 
     def find_cells(self, ours: str, joined: Joined) -> tuple[Cells, pl.Series, np.ndarray]:
-        """The distinct cells of one of our columns, their first part's text, and each row's index."""
+        """One of our columns' distinct cells, their first part's text, and each row's index."""
         plan, request = self.file.plan, self.file.request
         column, reading = request.schema.columns[ours], plan.columns[ours]
         columns = [joined.columns[position] for position in reading.positions]

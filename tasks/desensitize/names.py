@@ -1,4 +1,4 @@
-"""Ids made of a name and a date of birth, in which neither a title nor the date's spelling counts."""
+"""Ids made of a name and a birth date, in which neither title nor the date's spelling counts."""
 
 import polars as pl
 
@@ -40,7 +40,7 @@ def list_titled(ids: pl.Series, joint: str) -> list[pl.Series]:
 
 
 def sort_days(ids: pl.Series, joint: str) -> pl.Series:
-    """Tidy ids with the lesser of month and day first, so that either reading of `06/08` is alike."""
+    """Tidy ids with the lesser of month and day first, so that both readings of 06/08 match."""
     date = rf"({joint}|^)(\d{{4}})-(\d\d)-(\d\d)({joint}|$)"
     swapped = ids.str.replace(date, "${1}${2}-${4}-${3}${5}")
     return ids.zip_with(ids <= swapped, swapped)

@@ -84,7 +84,7 @@ class RowReader:
             yield reader.find_cells(name, joined)[0].ids
 
     def read_texts(self) -> Iterator[pl.DataFrame]:
-        """Each batch's `column`s of text: their distinct `stored` values, with the `text` of each."""
+        """For each batch and `column` of text, its distinct `stored` values and their `text`."""
         names = list(dict.fromkeys(name for file in self.files for name in file.plan.columns))
         for reader, joined, name in self._read_columns(names):
             results = reader.read(name, joined).results

@@ -19,7 +19,10 @@ _HOST = (
     r"(\[[0-9a-f:.]+\]|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*$|[\w.*-]+)(?:[:/?#;].*)?$"
 )
 # Petrov and Petrova, Novak and Novakova, Pushkin and Pushkina, Kowalski and Kowalska.
-_GENDERED = r"(\w{2})(?:(?:[oe]v|[ое]в)[aа]?|(in|yn|ин|ын)[aа]|(sk|ck|dzk|ск|цк)(?:aya|aia|a|i[iyj]?|yi?|ая|ии|ои))$"
+_GENDERED = (
+    r"(\w{2})(?:(?:[oe]v|[ое]в)[aа]?|(in|yn|ин|ын)[aа]"
+    r"|(sk|ck|dzk|ск|цк)(?:aya|aia|a|i[iyj]?|yi?|ая|ии|ои))$"
+)
 _ESCAPES = {"%3a": ":", "%2f": "/", "%3f": "?", "%40": "@", "%23": "#", "%2e": ".", "%25": "%"}
 _TITLES = (
     r"\b(mr|mrs|ms|miss|mstr|master|mx|dr|prof|rev|sir|lady|mme|mlle|chd|inf|jr|sr)\b\.?|先生|女士"

@@ -178,7 +178,7 @@ def _describe_network(
     counts: dict[str, int], common: np.ndarray, parties: int, path_limit: int
 ) -> Notes:
     remarks = {
-        "rows_cancelled_or_repeated": "Rows that are cancelled or repeat a leg, and count for nothing",
+        "rows_cancelled_or_repeated": "Rows that are cancelled or repeat a leg, and do not count",
         "bookings_with_reused_codes": "Bookings that reuse another's code, and are kept apart",
         "placeholder_ids": f"Ids that travel with over {parties} separate parties "
         "(`max_parties`), and so are taken for placeholders and tied to nobody",

@@ -63,7 +63,7 @@ def wait_for_files(run: Run) -> None:
 
 @node
 def check_day_sizes(run: Run, tables: Tables) -> None:
-    """Stop on a day that is far smaller than the days before, or that lacks hours which they have."""
+    """Stop on a day that is far smaller than the days before, or that ends early."""
     schedule = run.job.schedule
     for name, (path, schema) in list_dated(run).items():
         if name not in tables or schema.may_be_empty:

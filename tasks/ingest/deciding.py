@@ -37,7 +37,7 @@ def decide_further(
     allowed: list[str],
     types: dict[str, ColumnType] | None = None,
 ) -> Meaning:
-    """Add each further column's role, or why it is dropped. A model of format 1 gives its `types`."""
+    """Add each further column's role, or why it is dropped. Format 1 gives its `types`."""
     headers = {name_other(h): h for file in reversed(files) for h in file.survey.others}
     if types is not None:
         headers = {name_other(header): header for header in types}

@@ -7,13 +7,14 @@ import numpy as np
 import polars as pl
 
 from wayfolk.sensitive import SUBJECTS, is_sensitive, split_words
+from wayfolk.tasks.ingest.times import MONTH
 
 EMAIL = r"[^\s@]+@[^\s@]+\.[A-Za-z]{2,}"
 URL = r"(?i)^([a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-z]{2,}[/?]\S*$"
 # A cell that holds one of these is emptied, whatever its column.
 IDENTIFIER = rf"{EMAIL}|(\d[ ()-]{{0,2}}){{9,}}|\d{{7}}|://"
 DATE = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}([ T][\d:.]+)?$"
-_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH = rf"(?i:{MONTH})\.?"
 _DATE_OR_TIME = (
     r"^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d{4}年\d\d?月\d\d?日"
     rf"|\d\d?[- ]?{_MONTH}[- ]?(\d\d|\d{{4}})|{_MONTH} \d\d?,? \d{{4}})([ T]\d.*)?$"
@@ -113,7 +114,7 @@ def may_be_code(danger: str | None, values: pl.Series, ids: pl.Series) -> bool:
 
 
 def may_be_dates(header: str, values: pl.Series) -> pl.Series:
-    """Whether each value is spelt as a date. Under a date's header, so is a number that could be one."""
+    """Whether each value is spelt as a date. Under a date's header, a number may be one."""
     is_date = values.str.contains(_DATE_OR_TIME)
     if _is_named(header, _DATE_WORD):
         is_day_number = values.cast(pl.Float64, strict=False).is_between(*_EXCEL_DAYS)

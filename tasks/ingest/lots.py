@@ -1,4 +1,4 @@
-"""Small files in lots, whose rows are worked on together: a step costs as much for few as for many."""
+"""Small files in lots that are worked on together: a step costs as much for few rows as many."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass

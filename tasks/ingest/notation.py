@@ -1,4 +1,4 @@
-"""What a file's values show of how it writes numbers and times, and who settles what they leave open.
+"""How a file's values show that it writes numbers and times, and what settles a doubt.
 
 A notation is a decimal mark, a format of times, or the digits of a clock that is a number.
 """
@@ -37,7 +37,7 @@ _ENOUGH_TO_TELL = 10  # epoch times that all look like a date and a clock by cha
 
 @dataclass(frozen=True)
 class Evidence:
-    """The notations that fit a file's column, and those that would be taken with no more to go by."""
+    """The notations that fit a file's column, and those to take with no more to go by."""
 
     fits: tuple[str, ...]
     likely: tuple[str, ...]
@@ -50,7 +50,7 @@ class Evidence:
 def find_marks(
     values: pl.Series, held: list[np.ndarray], unsure: list[Evidence]
 ) -> list[Evidence | None]:
-    """The decimal mark of each file. `held` indexes its values, and `unsure` is what `1,234` shows."""
+    """Each file's decimal mark. `held` indexes its values, and `unsure` is what `1,234` shows."""
     if not values.str.contains("[.,]").any():
         return [None] * len(held)
     bare = pl.first().str.replace_all(rf"{SIGNS}|[()]|-$", "")
@@ -186,7 +186,7 @@ class Notations:
         )
 
     def find_usual(self, subject: str) -> str | None:
-        """For a file that shows nothing of a subject: what all the others show, or the model has."""
+        """For a file that shows nothing of a subject: what the others show, or the model."""
         shown = {one.fits[0] for one in self._shown[subject] if len(one.fits) == 1}
         return shown.pop() if len(shown) == 1 else self._known.get(subject)
 

@@ -26,7 +26,10 @@ _BAND = (
 _BELOW = (
     rf"(?i)^(?:<|under|below|less than|younger than)\s*(\d{{1,3}}){_YEARS}$|^(\d{{1,3}})岁?以下$"
 )
-_AT_MOST = rf"(?i)^(?:<=|≤|up to)\s*(\d{{1,3}}){_YEARS}$|^(\d{{1,3}}){_YEARS} (?:and|or) (?:under|younger|less)$"
+_AT_MOST = (
+    rf"(?i)^(?:<=|≤|up to)\s*(\d{{1,3}}){_YEARS}$"
+    rf"|^(\d{{1,3}}){_YEARS} (?:and|or) (?:under|younger|less)$"
+)
 
 
 def plain_numbers(values: pl.Series, decimal: str, keeps_percent: bool = False) -> pl.Series:

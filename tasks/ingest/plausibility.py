@@ -51,7 +51,7 @@ def refuse_implausible(read: InputRead, is_scoring: bool) -> None:
 
 
 def refuse_far_times(inputs: list[InputRead]) -> None:
-    """Stop where all of a file's times lie many years from all the others, unless the job says so."""
+    """Stop where all of a file's times lie many years before the rest, unless the job says so."""
     spans = [(f.tally.span_ms, f) for one in inputs for f in one.used if f.tally.span_ms]
     spans.sort(key=lambda pair: pair[0])
     ends = accumulate((last for (_, last), _ in spans), max)

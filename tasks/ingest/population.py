@@ -95,8 +95,9 @@ def _refuse_busy_id(read: InputRead, people: np.ndarray) -> None:
         return
     if rows.max() > max(BUSY_SHARE * rows.sum(), BUSY_RATIO * np.quantile(rows, 0.95)):
         file = max(read.used, key=lambda file: file.tally.busiest)
+        line, share = file.tally.busiest[1], rows.max() / rows.sum()
         raise InputError(
-            f"{file.name}: the id on line {file.tally.busiest[1]:,} has {rows.max() / rows.sum():.0%} "
+            f"{file.name}: the id on line {line:,} has {share:.0%} "
             f"of the rows of {len(rows):,} people, so it may stand for nobody.\nIf so, list it in "
             f'the job file:  [inputs.{read.request.name}]  missing.person_id = ["..."]\n'
             "If it is a person, say that none does:  missing.person_id = []"

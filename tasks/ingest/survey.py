@@ -34,7 +34,7 @@ _TWO_LETTER_WORDS = ["NA", "NO", "OK", "ON", "JA", "SI"]
 
 @dataclass
 class Survey:
-    """What a file shows. A further column goes by `other:` and its key, and positions count from 0."""
+    """What a file shows. A further column goes by `other:` and its key. Positions are from 0."""
 
     layout: Layout
     columns: dict[str, list[int]] = field(default_factory=dict)

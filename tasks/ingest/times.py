@@ -26,19 +26,19 @@ COMPACT = (
     r"(?:[t _]?([0-2]\d):?([0-5]\d)(?::?([0-5]\d)\.?(\d{3,9})?)?)?(?:\.0+)?(z|[+-][\d:]+)?$"
 )
 COMPACT_MONTH = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(?:\.0)?$"
-_NAME = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _CENTURY_ENDS = 69  # a year of two digits from here on is of the 1900s, as in POSIX
 # Other spellings, and how each is brought into the shape of `_SPELLED`.
 _RESHAPED = {
     r"^\[(.*)\]$|^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ": "${1}",
     COMPACT: "${1}-${2}-${3} ${4}:${5}:${6}.${7}${8}",
     r" ::\.|:?\.($|z|[+-])": "${1}",
-    rf"^({_NAME} +\d\d?) ([\d:.]+(?: [a-z]+| [+-]\d{{4}})?) (\d{{4}})$": "${1} ${3} ${2}",
-    rf"^(\d\d?)({_NAME})(\d{{4}}|\d\d)\b": "${1} ${2} ${3}",
+    rf"^({MONTH} +\d\d?) ([\d:.]+(?: [a-z]+| [+-]\d{{4}})?) (\d{{4}})$": "${1} ${3} ${2}",
+    rf"^(\d\d?)({MONTH})(\d{{4}}|\d\d)\b": "${1} ${2} ${3}",
     COMPACT_MONTH: "${1}-${2}",
-    rf"^(\d{{4}})[-/. 年m](\d\d?|{_NAME})月?$": "${1}-${2}-1",
+    rf"^(\d{{4}})[-/. 年m](\d\d?|{MONTH})月?$": "${1}-${2}-1",
     r"^(\d\d?)[-/.](\d{4})$": "${2}-${1}-1",
-    rf"^({_NAME})[-/. ']*(\d{{4}}|\d\d)$": "${1} 1 ${2}",
+    rf"^({MONTH})[-/. ']*(\d{{4}}|\d\d)$": "${1} 1 ${2}",
 }
 _SPELLED = (
     r"^(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/. 年]+(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?"
@@ -132,7 +132,7 @@ def _parse_counts(values: pl.Series, time_format: str) -> pl.DataFrame:
 
 
 def _parse_pattern(values: pl.Series, time_format: str) -> pl.DataFrame:
-    """Python's patterns are laxer than polars': they need no day or minute, and %f is a fraction."""
+    """Unlike polars' patterns, Python's need no day or minute, and their %f is a fraction."""
     if time_format == "%s":
         return _parse_counts(values, "epoch_s")
     pattern = re.sub(r"[.,:]?%f", "%.f", time_format)

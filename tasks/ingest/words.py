@@ -11,7 +11,10 @@ _UNKNOWN = (
     r"|not[ _](?:set|known|given|stated|available|provided|specified)|prefer not to say"
     r"|unbekannt|inconnue?|desconocid[oa]|未知|不详)[)>\]]?$"
 )
-_NOBODY = rf"{_UNKNOWN}|^[(<]?(?:none|nil|nan|anonymous|guest|-1)[)>]?$|^\{{?(?:[0-]{{8,}}|[f-]{{32,}})\}}?$"
+_NOBODY = (
+    rf"{_UNKNOWN}|^[(<]?(?:none|nil|nan|anonymous|guest|-1)[)>]?$"
+    r"|^\{?(?:[0-]{8,}|[f-]{32,})\}?$"
+)
 
 
 def empty_where(values: pl.Series, is_empty: pl.Series) -> pl.Series:

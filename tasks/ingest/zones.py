@@ -44,9 +44,9 @@ def place_in_zone(times: pl.DataFrame, zone: str, written_in: str | None = None)
 
 
 def follow_own_zones(times: pl.DataFrame, zones: pl.Series, zone: str) -> pl.DataFrame:
-    """The times on each row's own clock, as if that were the job's. `wall` is null in no known zone.
+    """The times on each row's own clock, as if it were the job's. In no known zone, none.
 
-    A row's zone is a name, an offset, or a number of hours or minutes. Where empty, it is the job's.
+    A row's zone is a name, an offset, or hours or minutes. Where empty, it is the job's.
     """
     text = pl.lit(zones).str.to_lowercase()
     number = text.cast(pl.Float64, strict=False)

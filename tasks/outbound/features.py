@@ -30,7 +30,7 @@ from wayfolk.tasks.outbound.records import LISTED, sort_records, sort_sightings,
 from wayfolk.tasks.splitting import Features
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def describe_people(
     shard: Tables,
     planned: Planned,

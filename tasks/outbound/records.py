@@ -9,6 +9,7 @@ from wayfolk.tasks.features.catalogue import tidy_categories
 from wayfolk.tasks.features.measures import Topics, Window, number_people
 from wayfolk.tasks.features.stays.locating import Places
 from wayfolk.tasks.features.stays.signalling import Stays
+from wayfolk.tasks.features.stays.tracks import unpad
 from wayfolk.tasks.features.web import sort_visits
 from wayfolk.tasks.outbound.planning import Planned
 
@@ -56,7 +57,7 @@ def sort_stays(
     )
     cells = places.cells
     assert cells is not None
-    keys = cells.select("cell_id", place="place_id").join(key_cells, on="cell_id")
+    keys = cells.select("cell_id", place="place_id").join(key_cells, on=unpad(pl.col("cell_id")))
     return _mark_key_places(visits.collect(), keys)
 
 
@@ -66,14 +67,14 @@ def sort_sightings(
     """Without signalling, a day with a call or a web visit from a cell stands in for a stay."""
     seen = [
         number_people(scan_window(shard, name, window), people)
-        .select("person", "day", place="cell_id", seconds=0.0)
+        .select("person", "day", place=unpad(pl.col("cell_id")), seconds=0.0)
         .drop_nulls()
         .collect()
         for name in ("calls", "web")
         if name in shard and "cell_id" in shard[name].columns
     ]
     visits = pl.concat([pl.DataFrame(schema=_VISITS), *seen]).unique()
-    return _mark_key_places(visits, key_cells.rename({"cell_id": "place"}))
+    return _mark_key_places(visits, key_cells.with_columns(place=unpad(pl.col("cell_id"))))
 
 
 def _mark_key_places(visits: pl.DataFrame, keys: pl.DataFrame) -> Topics:

@@ -260,7 +260,7 @@ class _Draft:
         for guess, table in labelled[-1:]:
             flags = [str(one.header) for one in guess.export.columns if len(one.values) == 2]
             table.ask(
-                f"Name the column to predict. These have two values: {', '.join(flags[:20]) or 'none'}.",
+                f"Name the column to predict. With two values: {', '.join(flags[:20]) or 'none'}.",
                 'columns.label = "..."',
             )
         if not labelled:

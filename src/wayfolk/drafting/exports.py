@@ -37,7 +37,7 @@ _USUAL_HEADERS = (
     "time",
     "date",
 )
-_PERIOD = r"(?i)(?:19|20)\d\d[-_.]?[01]\d(?:[-_.]?[0-3]\d)?|(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[-_ ]?(?:19|20)?\d\d"
+_PERIOD = rf"(?i:(?:19|20)\d\d[-_.]?[01]\d(?:[-_.]?[0-3]\d)?|{times.MONTH}[-_ ]?(?:19|20)?\d\d)"
 
 
 @dataclass

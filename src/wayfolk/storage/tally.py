@@ -8,7 +8,7 @@ RAGGED = "the row has too few or too many fields"
 
 @dataclass
 class Tally:
-    """The counts of a batch, of a file or of an input. Each line is counted once in the first six."""
+    """The counts of a batch, a file or an input. Each line is in one of the first six."""
 
     rows: int = 0  # kept
     rejected: Counter[str] = field(default_factory=Counter)

@@ -25,7 +25,7 @@ from wayfolk.tasks.node import cached_task, each, node
 
 STAY_COLUMNS = ("person_id", "place_id", "start", "end", "lon", "lat", "category")
 FIX_M = 40  # a phone's own fixes are put on a grid this fine before they are gathered
-_PACK_VERSION = 2
+_PACK_VERSION = 3
 _SAMPLE_ROWS = 200_000
 _PIECE_ROWS = 500_000
 _GROUP_RECORDS = 50_000  # in a Parquet row group, so that a shard reads little of its neighbours

@@ -23,7 +23,7 @@ def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
     """
     keys = []
     if "cell_id" in rows.columns and not (grid_m and "lon" in rows.columns):
-        keys.append(polars_hash.col("cell_id").nchash.xxh3_64().reinterpret(signed=True))
+        keys.append(_key_ids(rows["cell_id"]))
     if "lon" in rows.columns:
         rows = _snap(rows, grid_m).drop("cell_id", strict=False) if grid_m else rows
         is_whole = pl.col("lon").is_not_null() & pl.col("lat").is_not_null()
@@ -32,6 +32,22 @@ def key_cells(rows: pl.DataFrame, grid_m: float | None = None) -> pl.DataFrame:
         lon, lat = ((pl.col(name) * 1e6).round().cast(pl.Int64) for name in ("lon", "lat"))
         keys.append(lon * 2**28 + lat)
     return rows.with_columns(cell=pl.coalesce(keys))
+
+
+def unpad(cell_ids: pl.Expr) -> pl.Expr:
+    """Network code `02` is `2`, which is how another export may have it."""
+    return cell_ids.str.replace_all(r"\b0+(\w)", "${1}")
+
+
+def _key_ids(cell_ids: pl.Series) -> pl.Expr:
+    def key(ids: pl.Series) -> pl.Series:
+        hashed = polars_hash.col("id").nchash.xxh3_64().reinterpret(signed=True)
+        return ids.to_frame("id").select(hashed).to_series()
+
+    keys = key(cell_ids)
+    distinct = cell_ids.gather(keys.arg_unique())
+    bare = pl.select(unpad(pl.lit(distinct))).to_series()
+    return pl.lit(keys if bare.equals(distinct) else keys.replace(key(distinct), key(bare)))
 
 
 def pack_tracks(records: pl.DataFrame) -> pl.DataFrame:

@@ -128,7 +128,7 @@ class Input(Settings):
     timezone: str | None = None
     """The zone of times that name none, if not the job's; or a column with each row's zone."""
     time_format: str | None = None
-    """day_first, month_first, epoch_s, epoch_ms, excel, or a pattern such as %d/%m/%Y %H:%M."""
+    """day_first, month_first, epoch_s, excel and the like, or a pattern: %d/%m/%Y %H:%M."""
     encoding: str | None = None
     """Such as utf-8, gbk, utf-16 or cp1252. Detected if absent."""
     separator: str | None = None

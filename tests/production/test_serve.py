@@ -260,7 +260,6 @@ def test_a_link_in_a_run_s_artifacts_opens_its_whole_report(served, scored, visi
     page.get_by_role("link", name="Open the report").click()
     page.wait_for_url(f"{visitor.address}/reports/**")
     page.locator("h1").wait_for()
-    page.wait_for_function("() => [...document.images].every(image => image.naturalWidth)")
     visitor.take_picture(f"report-{flow}")
     shown = page.inner_text("body")
     page.goto("about:blank")
@@ -277,6 +276,8 @@ def test_a_report_opens_only_once_its_reader_has_logged_in(served, trained, brow
     stranger.take_picture("locked")
     stranger.log_in(served.password, opened.value)
     stranger.page.locator("h1").wait_for()
+    stranger.page.locator("img").first.evaluate("chart => chart.decode()")
+    stranger.take_picture("unlocked")
     stranger.context.close()
 
 

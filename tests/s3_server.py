@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
@@ -68,6 +69,10 @@ def serve_s3(folder):
             yield _await_server(ports["s3.port"], process)
         finally:
             process.kill()
+            for name, port in ports.items():  # no option moves these sockets
+                Path(f"/tmp/seaweedfs-{name.partition('.')[0]}-grpc-{port}.sock").unlink(
+                    missing_ok=True
+                )
 
 
 def _await_server(port, process):

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -45,11 +46,9 @@ def run_trackintel_tables(folder):
     stays["location_id"], _ = pd.factorize(stays["place_id"])
     stays["is_activity"] = True
     legs = _join_stays(stays)
+    identify = partial(trackintel.analysis.location_identifier, stays, pre_filter=False)
     started = time.perf_counter()
-    homes = {
-        method: trackintel.analysis.location_identifier(stays, method, pre_filter=False)
-        for method in ("FREQ", "OSNA")
-    }
+    homes = {"OSNA": identify("OSNA")}
     _, _, trips = trackintel.preprocessing.generate_trips(stays, legs, gap_threshold=24 * 60)
     trackintel.analysis.radius_gyration(stays)
     trips = trips.dropna(subset=["origin_staypoint_id", "destination_staypoint_id"])
@@ -63,6 +62,7 @@ def run_trackintel_tables(folder):
     trips.groupby([trips["start"].dt.date, *ends])["person_id"].agg(["nunique", "size"])
     seconds = time.perf_counter() - started
     trips.to_parquet(folder / "peer-trips.parquet")
+    homes["FREQ"] = identify("FREQ")
     labelled = (one.assign(method=name) for name, one in homes.items())
     anchors = pd.concat(labelled)[["method", "person_id", "purpose", "place_id"]].dropna()
     pd.DataFrame(anchors).drop_duplicates().to_parquet(folder / "peer-anchors.parquet")

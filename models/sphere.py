@@ -22,5 +22,10 @@ def measure_km(origins: np.ndarray, destinations: np.ndarray) -> np.ndarray:
     >>> measure_km(np.array([[0.0, 0.0]]), np.array([[90.0, 0.0]])).round().tolist()
     [10008.0]
     """
-    chord_km = np.linalg.norm(to_points_km(*origins.T) - to_points_km(*destinations.T), axis=-1)
-    return 2 * EARTH_RADIUS_KM * np.arcsin((chord_km / (2 * EARTH_RADIUS_KM)).clip(max=1))
+    return to_arc_km(to_points_km(*origins.T) - to_points_km(*destinations.T))
+
+
+def to_arc_km(chords_km: np.ndarray) -> np.ndarray:
+    """The great-circle length of each row's difference between two points."""
+    length_km = np.sqrt(np.einsum("...i,...i", chords_km, chords_km))
+    return 2 * EARTH_RADIUS_KM * np.arcsin((length_km / (2 * EARTH_RADIUS_KM)).clip(max=1))

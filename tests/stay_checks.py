@@ -54,14 +54,14 @@ def match_stays(stays, city):
 
 
 def move(stays, days_off=(), zone_m=1000):
-    """The fields of the stays' `Movement`, as frames. Weekends are off, and so are `days_off`."""
+    """The fields of sorted stays' `Movement`, as frames. Weekends and `days_off` are off."""
     first, last = stays.select(pl.min("start").dt.date(), pl.max("end").dt.date()).row(0)
     days = pl.date_range(first, last or stays["start"].max().date(), eager=True)
     off = days.filter((days.dt.weekday() > 5) | days.is_in(list(days_off)))
     calendar = Calendar(days.cast(int).to_list(), off.cast(int).to_list())
-    zoned = lay_squares(stays.unique("place_id"), zone_m)
-    stays = stays.sort("person_id", "start")
-    fields = vars(describe_movement(stays, zoned, calendar, timedelta(1)))
+    places = stays.select("place_id", "lon", "lat").unique("place_id")
+    places = places.join(lay_squares(places, zone_m), "place_id", "left")
+    fields = vars(describe_movement(stays, places, calendar, timedelta(1)))
     return SimpleNamespace(**{name: rows.lazy().collect() for name, rows in fields.items()})
 
 

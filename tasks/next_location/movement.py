@@ -1,28 +1,29 @@
 """The nodes that turn stays into trips and anchors, and count them by zone, a shard at a time."""
 
 from datetime import date, timedelta
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from wayfolk.models.sphere import measure_km
+from wayfolk.models.sphere import to_arc_km
 from wayfolk.storage.artifacts import Artifact
 from wayfolk.storage.tables import in_shard
 from wayfolk.tasks.features.stays.locating import Places
 from wayfolk.tasks.features.stays.signalling import Stays
-from wayfolk.tasks.next_location import zones
 from wayfolk.tasks.next_location.anchors import Calendar, find_anchors
 from wayfolk.tasks.next_location.screening import Screened
+from wayfolk.tasks.next_location.timetables import Timetable, count_hours
+from wayfolk.tasks.next_location.zones import Outlines, find_zones, lay_squares, outline_listed
 from wayfolk.tasks.node import cached_task, node
 
 _LAST_STAY = timedelta(days=31)  # a visit that ends later than the records, by more, is open-ended
-_HOUR_S = 3600
 
 
 class Frame(Artifact):
     """The zones and the days by which a run counts."""
 
-    zones: pl.DataFrame  # each `place_id` of a stay with its `zone`, and a square's four sides
+    places: pl.DataFrame  # of stays: `place_id`, `lon`, `lat`, any `zone`, and a square's sides
     outlines: pl.DataFrame | None = None  # as in `Outlines`; none for squares
     calendar: Calendar
     last_day: date
@@ -40,7 +41,7 @@ class Movement(Artifact):
 
 
 @node
-def has_zones(places: Places, outlines: zones.Outlines | None) -> bool:
+def has_zones(places: Places, outlines: Outlines | None) -> bool:
     """Whether there is anything to count people by."""
     return bool(outlines or places.zones is not None or places.places["lon"].count())
 
@@ -49,7 +50,7 @@ def has_zones(places: Places, outlines: zones.Outlines | None) -> bool:
 def frame_movement(
     screened: Screened,
     places: Places,
-    outlines: zones.Outlines | None,
+    outlines: Outlines | None,
     zone_m: float,
     region: str | None,
     last_day: date,
@@ -60,11 +61,11 @@ def frame_movement(
     stays = screened.stays
     used = stays.select("place_id", "lon", "lat").unique("place_id").sort("place_id").collect()
     if outlines:
-        drawn, zoned = outlines.rows, zones.find_zones(used, outlines.rows, outlines.source)
+        drawn, zoned = outlines.rows, find_zones(used, outlines.rows, outlines.source)
     elif places.zones is not None:
-        drawn, zoned = zones.outline_listed(places), places.zones.join(used, "place_id", "semi")
+        drawn, zoned = outline_listed(places), places.zones
     else:
-        drawn, zoned = None, zones.lay_squares(used, zone_m)
+        drawn, zoned = None, lay_squares(used, zone_m)
     first, last = (
         pl.col("start").dt.date(),
         _limit_end(last_day).fill_null(pl.col("start")).dt.date(),
@@ -73,7 +74,8 @@ def frame_movement(
     days = spans.select(pl.date_ranges("start", "last").explode().drop_nulls().unique().sort())
     dated = days.to_series(), list_days_off(days.to_series(), region)
     calendar = Calendar(*(one.cast(pl.Int64).to_list() for one in dated))
-    return Frame(zones=zoned.sort("place_id"), outlines=drawn, calendar=calendar, last_day=last_day)
+    used = used.join(zoned, "place_id", "left", maintain_order="left")
+    return Frame(places=used, outlines=drawn, calendar=calendar, last_day=last_day)
 
 
 @cached_task(version=1)
@@ -81,86 +83,82 @@ def trace_movement(shard: Stays, screened: Screened, frame: Frame, max_gap: time
     """One shard's trips and anchors, and its counts by zone."""
     own = screened.stays.filter(in_shard(pl.col("person_id"), shard.shard))
     stays = own.with_columns(end=_limit_end(frame.last_day)).collect()
-    return describe_movement(stays, frame.zones, frame.calendar, max_gap)
+    return describe_movement(stays, frame.places, frame.calendar, max_gap)
 
 
 def describe_movement(
-    stays: pl.DataFrame, zoned: pl.DataFrame, calendar: Calendar, max_gap: timedelta
+    stays: pl.DataFrame, places: pl.DataFrame, calendar: Calendar, max_gap: timedelta
 ) -> Movement:
-    """From stays in order of person and time. `zoned` gives each `place_id` its `zone`."""
-    zone_of = zoned.select("place_id", pl.col("zone").cast(pl.Enum(zoned["zone"].unique().sort())))
-
-    def find_zone(place: str) -> pl.Expr:
-        return pl.col(place).replace_strict(
-            *zone_of, default=None, return_dtype=zone_of["zone"].dtype
-        )
-
-    stays = _give_ends(stays, max_gap)
-    trips = list_trips(stays)
-    anchors = find_anchors(stays, trips, calendar)
-    is_followed = pl.col("end") - pl.col("start") <= max_gap
-    moves = trips.filter(is_followed).select(
-        "person_id", find_zone("origin"), find_zone("destination"), day=pl.col("start").dt.date()
-    )
-    flows = moves.drop_nulls().group_by("day", "origin", "destination")
-    homes = anchors.select("person_id", find_zone("home"), find_zone("work"))
-    stays = stays.with_columns(zone=find_zone("place_id"))
+    """From stays in order of person and time. `places` are as in `Frame`."""
+    stays = _give_ends(stays.select("person_id", "place_id", "start", "end"), max_gap)
+    timetable, names = Timetable.of(stays, places), places["place_id"]
+    zone_of = places["zone"].cast(pl.Enum(places["zone"].drop_nulls().unique().sort()))
+    is_first = np.diff(timetable.person, prepend=-1) != 0
+    points_km = timetable.points_km[timetable.place]
+    hops_km = np.where(is_first, 0, to_arc_km(np.diff(points_km, axis=0, prepend=0)))
+    anchors = find_anchors(timetable, hops_km, calendar)
+    arrivals = np.flatnonzero(~is_first & (np.diff(timetable.place, prepend=-1) != 0))
+    trips = _list_trips(stays, arrivals, hops_km)
+    zones, homes = zone_of.gather(timetable.place), zone_of.gather(anchors["home"])
+    moves = trips.select(
+        day=pl.col("start").dt.date(),
+        origin=zones.gather(arrivals - 1),
+        destination=zones.gather(arrivals),
+        person=timetable.person[arrivals],
+    ).filter(trips["end"] - trips["start"] <= max_gap)
+    commutes = pl.DataFrame({"home": homes, "work": zone_of.gather(anchors["work"])}).drop_nulls()
+    presence = _count_presence(timetable, zones, homes).cast({"hour": stays["start"].dtype})
     counts = {
         "people_with_stays": len(anchors),
         "people_with_home": anchors["home"].count(),
         "people_with_work": anchors["work"].count(),
-        "stays": len(stays),
-        "stays_outside_zones": stays["zone"].null_count(),
-        "trips": len(trips),
+        "stays_outside_zones": zones.null_count(),
         "trips_across_gaps": len(trips) - len(moves),
     }
+    anchors = anchors.with_columns(
+        names.gather(one).alias(one.name) for one in anchors["home", "work"]
+    )
     return Movement(
-        anchors=anchors.lazy(),
+        anchors=anchors.insert_column(0, stays["person_id"].filter(is_first)).lazy(),
         trips=trips.lazy(),
-        flows=flows.agg(people=pl.n_unique("person_id"), trips=pl.len()).lazy(),
-        commutes=homes.drop_nulls().group_by("home", "work").len("people").lazy(),
-        presence=count_presence(stays.join(homes.drop("work"), "person_id", "left")).lazy(),
+        flows=_count_flows(moves.drop_nulls()).lazy(),
+        commutes=commutes.group_by("home", "work").len("people").lazy(),
+        presence=presence.lazy(),
         counts=pl.DataFrame(counts),
     )
 
 
-def list_trips(stays: pl.DataFrame) -> pl.DataFrame:
-    """From each stay to the person's next, if that is at another place."""
-    here, there = stays.head(-1), stays.tail(-1)
-    km = measure_km(*(one["lon", "lat"].to_numpy() for one in (here, there)))
-    trips = here.select(
+def _list_trips(stays: pl.DataFrame, arrivals: np.ndarray, hops_km: np.ndarray) -> pl.DataFrame:
+    """The trips that end at those stays. Of ready visits that overlap, the later ends the other."""
+    here, there = stays[arrivals - 1], stays[arrivals]
+    return here.select(
         "person_id",
         origin="place_id",
         destination=there["place_id"],
         start=pl.min_horizontal("end", there["start"]),
         end=there["start"],
-        distance_km=pl.Series(np.round(km, 3), nan_to_null=True),
+        distance_km=pl.Series(hops_km[arrivals].round(3), nan_to_null=True),
     )
-    is_same_person = here["person_id"] == there["person_id"]
-    return trips.filter(is_same_person, pl.col("origin") != pl.col("destination"))
 
 
-def count_presence(stays: pl.DataFrame) -> pl.DataFrame:
-    """The `people` who stayed in each `zone` during each `hour`, and those whose `home` it is.
+def _count_flows(moves: pl.DataFrame) -> pl.DataFrame:
+    flow = "day", "origin", "destination"
+    return moves.group_by(flow).agg(people=pl.n_unique("person"), trips=pl.len())
 
-    Hours are counted as they pass and not by the clock, so a day may have 23 or 25.
-    """
-    start_s, end_s = (pl.col(name).dt.epoch("s") for name in ("start", "end"))
-    past_hour_s = pl.col("start").dt.replace_time_zone(None).dt.epoch("s") % _HOUR_S
-    spans = stays.drop_nulls("zone").select(
-        "zone",
-        person=pl.col("person_id").cast(pl.Categorical).to_physical(),
-        first=start_s - past_hour_s,
-        stop=pl.max_horizontal(end_s, start_s + 1),
-        residents=pl.col("home").eq_missing(pl.col("zone")),
+
+def _count_presence(stays: Timetable, zones: pl.Series, homes: pl.Series) -> pl.DataFrame:
+    """The `people` who stayed in each `zone` during each `hour`, and those whose home it is."""
+    zone, home = (
+        one.to_physical().cast(pl.Int64).fill_null(-1).to_numpy() for one in (zones, homes)
     )
-    # Each span leaves out the hours for which an earlier one in the zone has counted its person.
-    spans = spans.with_columns(stop=pl.col("stop") + (pl.col("first") - pl.col("stop")) % _HOUR_S)
-    counted = pl.col("stop").cum_max().shift().over("person", "zone", order_by="first")
-    hour = pl.int_ranges(pl.max_horizontal("first", counted), "stop", _HOUR_S)
-    hours = spans.select("zone", "residents", hour=hour).explode("hour").drop_nulls()
-    counts = hours.group_by("hour", "zone").agg(people=pl.len(), residents=pl.sum("residents"))
-    return counts.with_columns((pl.col("hour") * 1000).cast(stays["start"].dtype))
+    order = np.sort(zone * len(zone) + np.arange(len(zone)))[zones.null_count() :] % max(
+        len(zone), 1
+    )
+    number, hour_s, people, residents = count_hours(stays, order, zone, zone == home[stays.person])
+    named = cast(pl.Enum, zones.dtype).categories.cast(zones.dtype).gather(number)
+    return pl.DataFrame(
+        {"hour": 1000 * hour_s, "zone": named, "people": people, "residents": residents}
+    )
 
 
 def _limit_end(last_day: date) -> pl.Expr:

@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 import polars as pl
+from scipy.spatial import KDTree
 
 from wayfolk.errors import InputError
 from wayfolk.jobs.next_location import NextLocationJob
@@ -13,11 +14,12 @@ from wayfolk.jobs.signalling import StayRules
 from wayfolk.models.next_location.departure import DepartureModel
 from wayfolk.models.next_location.histories import Histories
 from wayfolk.models.next_location.spells import Moments, Spells
-from wayfolk.models.sphere import measure_km
+from wayfolk.models.sphere import measure_km, to_points_km
 from wayfolk.sensitive import ADULT_AGE
 from wayfolk.storage.tables import Table
 from wayfolk.storage.versions import Versions
 from wayfolk.tasks.backtest import PastScores
+from wayfolk.tasks.features.stays.gps import PLACE_KM
 from wayfolk.tasks.features.stays.locating import Places
 from wayfolk.tasks.features.stays.signalling import Stays
 from wayfolk.tasks.next_location.screening import count_people
@@ -138,10 +140,19 @@ def list_visits(shard: Stays, places: Places) -> pl.LazyFrame:
 
 
 def use_known_names(visits: pl.DataFrame, known: pl.DataFrame, places: Places) -> pl.DataFrame:
-    """A mast keeps the name that it is `known` by, even if its first sector is now another."""
+    """A mast keeps the name that it is `known` by, even if its first sector is now another.
+
+    So does a place of GPS fixes, whose centre shifts with each new fix.
+    """
     if places.cells is None:
         return visits
-    return visits.update(known.select("lon", "lat", "place_id"), on=["lon", "lat"])
+    if places.has_masts:
+        return visits.update(known.select("lon", "lat", "place_id"), on=["lon", "lat"])
+    known = known.drop_nulls("lon").sort("place_id")
+    known_km, seen_km = (to_points_km(*one["lon", "lat"].to_numpy().T) for one in (known, visits))
+    nearest = KDTree(known_km).query(seen_km, distance_upper_bound=PLACE_KM)[1]
+    names = known["place_id"].extend_constant(None, 1).gather(nearest)
+    return visits.with_columns(place_id=pl.coalesce(names, "place_id"))
 
 
 def _predict_leaving(

@@ -113,7 +113,7 @@ def _find_shapes(frame: Frame, rows: pl.DataFrame, zone: str) -> np.ndarray:
     """The shape of each row's zone; None where it has none."""
     outlines = frame.outlines
     if outlines is None:
-        outlines = outline_squares(frame.zones.join(rows.select(zone=zone), "zone", "semi"))
+        outlines = outline_squares(frame.places.join(rows.select(zone=zone), "zone", "semi"))
     shapes = rows.select(zone=zone).join(outlines, "zone", "left", maintain_order="left")["shape"]
     return shapely.from_wkb(shapes.to_numpy())
 

@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 import numpy as np
 import polars as pl
 import pytest
-from location_jobs import read_json, read_scores, read_stays, run, write_job
+from location_jobs import evaluate, read_json, read_scores, read_stays, run, write_job
 from real_data import DATA, needs_real_data
 from stay_checks import read_trace
 
@@ -152,6 +152,15 @@ def test_scoring_takes_the_positions_for_what_training_did(tmp_path):
     scored = wayfolk.score(job)
     assert scored.metrics["people_without_stays"] == 0
     assert read_scores(scored)["leaves_at"].null_count() == 0
+
+
+def test_a_place_of_fixes_is_still_the_one_that_was_predicted_after_more_fixes(tmp_path):
+    homes = np.random.default_rng(1).uniform(0, 0.5, (30, 1, 2)) + np.array([8.5, 47.4])
+    records = fixes(np.hstack([homes, homes + 0.02] * 4), 15)
+    job = write_job(tmp_path, {"signalling": records.filter(pl.col("time").dt.day() == 2)})
+    run(job)
+    write_job(tmp_path, {"signalling": records})
+    assert evaluate(job).metrics["comparison"]["Past scores"]["accuracy at 1"]["value"] == 1
 
 
 @needs_real_data

@@ -6,7 +6,7 @@ import polars as pl
 from wayfolk.models.compiling import compiled
 from wayfolk.models.sphere import to_points_km
 
-_PLACE_KM = 0.1  # the radius of a place
+PLACE_KM = 0.1  # the radius of a place
 _MASTS_KM = 0.03  # two masts seldom stand closer
 _WANDER_KM = 0.15  # how far the fixes of a phone at rest may stray
 
@@ -23,7 +23,7 @@ def are_fixes(records: pl.DataFrame) -> bool:
     is_astray = (step_km > 0) & (
         (step_km < _MASTS_KM) | pl.struct("lon", "lat").is_first_distinct()
     )
-    is_near = (step_km < _PLACE_KM) & ~pl.col("person_id").is_first_distinct()
+    is_near = (step_km < PLACE_KM) & ~pl.col("person_id").is_first_distinct()
     return records.select(4 * (is_near & is_astray).sum() > is_near.sum()).item()
 
 
@@ -31,7 +31,7 @@ def gather_squares(squares: pl.DataFrame) -> pl.DataFrame:
     """Move each square's `lon` and `lat` to the mean of its place; keep its own as `square_*`."""
     squares = squares.sort("cell")
     points_km = to_points_km(squares["lon"].to_numpy(), squares["lat"].to_numpy())
-    centre = find_centres(points_km, squares["rows"].to_numpy(writable=True), _PLACE_KM)
+    centre = find_centres(points_km, squares["rows"].to_numpy(writable=True), PLACE_KM)
     # Whole millionths of a degree add up the same in any order.
     total = ((pl.col("lon", "lat") * 1e6).round().cast(pl.Int64) * pl.col("rows")).sum()
     return (

@@ -8,7 +8,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
-from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE
+from wayfolk.tasks.features.stays.coordinates import KM_PER_DEGREE, NOWHERE
 from wayfolk.tasks.features.stays.tracks import Pack, commonest_positions
 
 _ROUNDING_KM = 0.05  # two listed positions this close are one, written twice
@@ -50,7 +50,7 @@ def date_sighted(sightings: pl.DataFrame) -> pl.DataFrame:
 
     It did if its records give one position and then, with no overlap in time, another far off.
     """
-    placed = sightings.drop_nulls("lon").filter(pl.col("cell").is_duplicated())
+    placed = sightings.filter(~NOWHERE).filter(pl.col("cell").is_duplicated())
     placed = placed.filter(_spread_km().over("cell") > _MOVED_KM).sort("cell", "first_ms", "lon")
     is_later = (pl.col("first_ms") > pl.col("last_ms").cum_max().shift()).fill_null(False)
     placed = placed.with_columns(period=is_later.cum_sum().over("cell"))

@@ -139,7 +139,7 @@ def test_presence_counts_a_person_once_in_each_hour_and_zone_that_they_touch(peo
         for place, at, long in spans
         for quarter in range(at, at + max(long, 1))
     }
-    presence = move(rows).presence
+    presence = move(rows.sort("person_id", "start")).presence
     counted = presence.select(pl.col("hour").dt.hour().repeat_by("people").explode())["hour"]
     assert sorted(counted) == sorted(hour for _, _, hour in touched)
 
@@ -165,7 +165,7 @@ def test_no_total_gives_a_count_of_under_fifteen_people_directly_or_by_subtracti
         .with_columns(person_id=pl.format(f"{number}-{{}}", "copy"))
         for number, (home, work, size) in enumerate(groups)
     )
-    found = move(everyone)
+    found = move(everyone.sort("person_id", "start"))
     whole = {name: getattr(found, name) for name in ("flows", "commutes", "presence")}
     tables, accounts = withhold_small_groups(whole)
     flows, commutes, presence = tables.values()

@@ -1,6 +1,6 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.outbound import OutboundJob
@@ -26,12 +26,18 @@ from wayfolk.tasks.splitting import Features
 from wayfolk.tasks.stacking import fit_stack, refit_stack, tune_stack
 
 
+class Prepared(NamedTuple):
+    tables: Tables
+    planned: planning.Planned
+    features: list[Features]
+    places: list[Result]
+    split: training.OutboundSplit
+
+
 def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
-    job, tables = run.job.for_learning(), with_other_jobs(tables, run.job)
-    planned = plan_training(run, tables)
-    features, places = build_features(run, tables, planned)
-    split = training.split_people(features, planned, tables, job)
+    job = run.job.for_learning()
+    tables, planned, features, places, split = _prepare(run, tables)
     selection = select_features(
         split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
@@ -46,6 +52,19 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     advice = _advise(run, scores, model, report[0].notes.metrics)
     parts = [planned, advice, split, selection, *tuned, *report, *places]
     return Results(parts, scores, model, planned.plan.periods.as_of)
+
+
+def prepare(run: Run[OutboundJob], tables: Tables) -> list[Result]:
+    prepared = _prepare(run, tables)
+    return [prepared.planned, prepared.split, *prepared.places]
+
+
+def _prepare(run: Run[OutboundJob], tables: Tables) -> Prepared:
+    tables = with_other_jobs(tables, run.job)
+    planned = plan_training(run, tables)
+    features, places = build_features(run, tables, planned)
+    split = training.split_people(features, planned, tables, run.job.for_learning())
+    return Prepared(tables, planned, features, places, split)
 
 
 def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Results:
@@ -138,6 +157,13 @@ def _advise(
 
 
 OUTBOUND = FlowDefinition(
-    OutboundJob, OutboundModel, train, predict, find_outcomes, outcomes.judge_campaign, find_losses
+    OutboundJob,
+    OutboundModel,
+    train,
+    predict,
+    find_outcomes,
+    outcomes.judge_campaign,
+    find_losses,
+    prepare,
 )
 outbound, score = OUTBOUND.training_flow, OUTBOUND.scoring_flow

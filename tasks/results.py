@@ -1,7 +1,7 @@
 """What a flow's tasks hand over for publishing."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,6 +47,13 @@ class Notes:
         ]
         return cls(alerts=alerts)
 
+    def mind_leaks(self, leaks: list[str]) -> "Notes":
+        """A test that a leak has flattered is no ground for advice."""
+        if not leaks:
+            return self
+        advice = f"Do not act on this yet. First see whether '{leaks[0]}' gives the answer away."
+        return replace(self, advice=[advice])
+
     def __add__(self, other: "Notes") -> "Notes":
         return Notes(**{key: _join(ours, vars(other)[key]) for key, ours in vars(self).items()})
 
@@ -74,6 +81,7 @@ class Scores(Result):
     rows: pl.LazyFrame  # as the user gets them
     everyone: pl.LazyFrame | None = None  # for a backtest: no top cut off, and `_fingerprint`
     main_inputs: pl.LazyFrame | None = None  # a row for each person, by which drift is told
+    covers: list[str] = []  # the inputs all of whose people have a row, once they have a record
 
 
 class Model(Result):

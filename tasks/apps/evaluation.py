@@ -30,7 +30,8 @@ from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.evaluation import MIN_CLASS
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.report import blocks, charts
-from wayfolk.tasks.results import Notes, Result, Verdict
+from wayfolk.tasks.results import Model, Notes, Result, Verdict
+from wayfolk.tasks.runs import Version
 
 LOG_LOSS, ACCURACY, AUC = "Log loss", "Accuracy", "AUC"
 _TABLES = "AUC, recall and F1 are means over the classes. Brackets hold 95% intervals."
@@ -107,15 +108,25 @@ def evaluate_model(split: Split, held_out: list[HeldOut]) -> Verdict:
         f"Each of {len(rows):,} labelled people was predicted by a model that never saw their "
         f"label, in {len(split.folds())} folds."
     )
-    notes = _summarise(measured, settings.targets, blocks.TESTED, how)
+    notes = _summarise(measured, settings.targets, blocks.TESTED, how).mind_leaks(split.leaks)
     doubts = [
         said for one in split.targets for said in describe_classes(split.codes[one.name], one)
     ]
     doubts.append(
-        "The test was on people with labels. If those without differ from them, it will be wrong "
-        "more often."
+        "The test was on people with labels. If those without differ from them, the model may "
+        "be wrong more often."
     )
     return Verdict(notes=notes + Notes(doubts=doubts, sections=sections))
+
+
+@cached_task(version=1)
+def recall_advice(version: Version) -> Result:
+    """A model of format 1 kept no warnings or advice, but the figures that they follow from."""
+    if version.record["format"] > 1:
+        return Result()
+    tested, targets = version.record["metrics"]["targets"], version.record["job"]["targets"]
+    told = {name: Measured(tested[name]["people"], tested[name]["comparison"]) for name in targets}
+    return Result(notes=_advise(told, []).mind_leaks(Model.open(version.folder).leaks))
 
 
 @cached_task(version=1)
@@ -155,7 +166,7 @@ def judge_scores(outcomes: Outcomes, as_of: date) -> Result:
         measured[target] = measure(codes, models, rows.select(group).to_series().to_numpy())
     how = f"Only labels that are new to the model count. {_TABLES}"
     subject = (
-        f"The {blocks.list_names(list(measured))} predicted as of {as_of} is set against the "
+        f"The predictions of {as_of}, for {blocks.list_names(list(measured))}, are set against the "
         f"labels that {outcomes.rows['person_id'].n_unique():,} people have now."
     )
     tables = [m.tabulate(list(m.comparison), name) for name, m in measured.items() if m.comparison]
@@ -256,7 +267,7 @@ def _advise(told: dict[str, Measured], untold: list[str]) -> Notes:
     useful = [name for name in told if name not in useless]
     sure = [name for name in useful if told[name].beats_guessing(ACCURACY)]
     uses = {
-        "Use the predicted {} to choose or describe groups of people. For a surer group, take "
+        "Use the predicted {} to choose groups of people. For a surer group, take "
         "those with the highest probability of a class.": sure,
         "For {}, use the probabilities only, to rank people. The likeliest class is not clearly "
         "right more often than always guessing the commonest.": [

@@ -18,11 +18,12 @@ from wayfolk.tasks.results import Notes, Result
 HOURS = range(24)
 NO_SESSIONS = pl.DataFrame(
     schema={"person_id": pl.String, "app_id": pl.String, "is_short": pl.Boolean}
-    | dict.fromkeys(["start_s", "seconds", "day"], pl.Int64)
+    | dict.fromkeys(["start_s", "seconds", "launches", "day"], pl.Int64)
 )
 DAY_S = 86_400
 SHORT_DAY_S = 1_800
 LONGEST_OVERNIGHT_S = 4 * 3_600
+ENOUGH_SESSIONS = 100  # to tell that a log has lost its lengths or its hours
 
 
 class Sessions(Result):
@@ -37,11 +38,13 @@ class SessionFilter(Result):
 
 
 def extract_sessions(usage: pl.LazyFrame, as_of: date | None = None) -> pl.LazyFrame:
-    """Distinct sessions: `start_s` on the local clock, `day`, and `seconds`, null if unknown.
+    """Distinct sessions: `start_s` on the local clock, `day`, `launches`, and `seconds` if known.
 
     An end that is a little after midnight but carries the start's date belongs to the next day.
     Any other session that ends before it starts, or lasts over a day, has no known length.
     """
+    usage = usage.filter(pl.col("start").dt.date() <= as_of) if as_of else usage
+    usage = pair_events(usage) if "kind" in usage.collect_schema() else usage
     columns, lengths = usage.collect_schema(), [pl.lit(None, pl.Int64)]
     if "end" in columns:
         gap = (pl.col("end") - pl.col("start")).dt.total_seconds()
@@ -51,16 +54,40 @@ def extract_sessions(usage: pl.LazyFrame, as_of: date | None = None) -> pl.LazyF
     if "duration_s" in columns:
         lengths.insert(0, pl.col("duration_s").round().cast(pl.Int64, strict=False))
     seconds = pl.coalesce(lengths)
-    sessions = usage.filter(pl.col("start").dt.date() <= as_of) if as_of else usage
+    launches = (
+        pl.col("launches").round().clip(0).fill_null(1) if "launches" in columns else pl.lit(1)
+    )
+    # Rows that begin in one second are one session, unless they are totals or have only a day.
+    adds_up = (pl.col("start_s") % DAY_S == 0) | ("launches" in columns)
     start_s = pl.col("start").dt.replace_time_zone(None).dt.epoch("s")
     return (
-        sessions.select("person_id", "app_id", start_s=start_s, given_s=seconds)
+        usage.select("person_id", "app_id", start_s=start_s, given_s=seconds, launches=launches)
         .group_by("person_id", "app_id", "start_s")
-        .agg(pl.col("given_s").max())
+        .agg(pl.sum("launches"), longest_s=pl.max("given_s"), total_s=pl.sum("given_s"))
+        .select(
+            "person_id",
+            "app_id",
+            "start_s",
+            given_s=pl.when(adds_up & pl.col("longest_s").is_not_null())
+            .then("total_s")
+            .otherwise("longest_s"),
+            launches=pl.when(adds_up).then("launches").otherwise(1).cast(pl.Int64),
+        )
         .with_columns(
             seconds=pl.when(pl.col("given_s").is_between(0, DAY_S)).then("given_s"),
             day=pl.col("start_s") // DAY_S,
         )
+    )
+
+
+def pair_events(events: pl.LazyFrame) -> pl.LazyFrame:
+    """The `start` events. Each has an `end` if its app's next event is a `stop`."""
+    keys, is_start = pl.col("person_id", "app_id"), pl.col("kind") == "start"
+    is_stopped = pl.all_horizontal(keys == keys.shift(-1)) & ~is_start.shift(-1)
+    # Where one screen closes as the next opens, the stop comes first.
+    ordered = events.sort("person_id", "app_id", "start", is_start)
+    return ordered.with_columns(end=pl.when(is_stopped).then(pl.col("start").shift(-1))).filter(
+        is_start
     )
 
 
@@ -89,7 +116,7 @@ def find_impossible_days(days: pl.DataFrame) -> list[int]:
     return stretches.filter(is_stray)["day"].explode().to_list()
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def find_sessions(usage: Table, as_of: date | None) -> Sessions:
     """One shard's sessions, and the counts by which the filters are decided."""
     sessions = extract_sessions(usage.scan(), as_of).with_columns(is_short=is_short_day()).collect()
@@ -99,12 +126,14 @@ def find_sessions(usage: Table, as_of: date | None) -> Sessions:
         short=pl.col("is_short").sum(),
         timed=pl.col("seconds").count(),
         untimed=is_untimed.sum(),
+        launches=pl.sum("launches"),
+        clocks=pl.n_unique("start_s") - 1,
     )
     people = sessions.group_by("person_id").agg(pl.col("is_short").all())
     return Sessions(rows=sessions.drop("given_s"), days=days, only_short_days=people)
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def choose_filters(shards: list[Sessions], method: str, model: AppsModel | None) -> SessionFilter:
     """Decide which sessions are dropped. A stored `model` keeps the choices of its training."""
     if model and model.filters.has_usage and not shards:
@@ -116,9 +145,28 @@ def choose_filters(shards: list[Sessions], method: str, model: AppsModel | None)
     kept = days.filter(~pl.col("day").is_in(impossible)).sum().row(0, named=True)
     people = pl.concat(shard.only_short_days for shard in shards)["is_short"]
     is_sparse = 2 * kept["short"] > kept["rows"] or 2 * people.sum() > len(people)
-    found = Filters(True, kept["timed"] > 0, drops_short_days=method == "paper" and not is_sparse)
-    filters = model.filters if model else found
-    if filters.has_durations and not found.has_durations:
+    found = Filters(
+        True,
+        kept["timed"] > 0,
+        drops_short_days=method == "paper" and not is_sparse,
+        has_hours=kept["clocks"] > 0,
+    )
+    filters, is_enough = (
+        model.filters if model else found,
+        not model or kept["rows"] >= ENOUGH_SESSIONS,
+    )
+    if is_enough and kept["untimed"] > kept["timed"]:
+        raise InputError(
+            "usage: most sessions end before they start or last over a day.\nSay how they are "
+            'written in the job file:  [inputs.usage]  units.duration_s = "ms"  or  '
+            'time_format = "..."'
+        )
+    if is_enough and filters.has_hours and not found.has_hours:
+        raise InputError(
+            "usage: the model was trained on sessions with a time of day, and these have none.\n"
+            'Name both columns in the job file:  [inputs.usage]  columns.start = ["...", "..."]'
+        )
+    if is_enough and filters.has_durations and not found.has_durations:
         raise InputError(
             "usage: the model was trained on sessions with lengths, and these have none.\n"
             'Name the column in the job file:  [inputs.usage]  columns.end = "..."'
@@ -128,6 +176,7 @@ def choose_filters(shards: list[Sessions], method: str, model: AppsModel | None)
         "on_short_days": kept["short"],
         "short_days_dropped": filters.drops_short_days,
         "impossible_lengths": kept["untimed"],
+        "launches": kept["launches"],
     }
     why = "dropping them would remove most of the data" if method == "paper" else "`auto` uses them"
     fate = "were dropped" if filters.drops_short_days else f"were kept: {why}"
@@ -160,7 +209,7 @@ def list_apps(installs: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
     Sessions of unknown length count at the mean of the person's others with that app.
     """
     uses = sessions.group_by("person_id", "app_id").agg(
-        launches=pl.len(),
+        pl.sum("launches"),
         seconds=pl.col("seconds").sum() / pl.col("seconds").count().clip(1) * pl.len(),
     )
     owned = installs.unique().join(uses, ["person_id", "app_id"], "full", coalesce=True)
@@ -173,19 +222,21 @@ def split_by_hour(sessions: pl.DataFrame) -> pl.DataFrame:
     start, hour = pl.col("start_s"), pl.col("hour")
     end = start + pl.col("seconds").fill_null(0)
     hours = pl.int_ranges(start // 3600, pl.max_horizontal(start, end - 1) // 3600 + 1)
-    pieces = sessions.select("person_id", "start_s", "seconds", hour=hours).explode("hour")
+    pieces = sessions.select("person_id", "start_s", "seconds", "launches", hour=hours).explode(
+        "hour"
+    )
     return pieces.select(
         "person_id",
         hour=hour % 24,
         is_weekend=(hour // 24 + 3) % 7 >= 5,  # day 0 was a Thursday
-        launches=(start // 3600 == hour).cast(pl.Int64),
+        launches=pl.when(start // 3600 == hour).then("launches").otherwise(0),
         seconds=pl.min_horizontal(end, (hour + 1) * 3600) - pl.max_horizontal(start, hour * 3600),
     )
 
 
-def measure_activity(sessions: pl.DataFrame, has_durations: bool) -> pl.DataFrame:
+def measure_activity(sessions: pl.DataFrame, filters: Filters) -> pl.DataFrame:
     """Launches and time in all, per day, by hour and at weekends; earliest and latest use."""
-    measures = ["launches", "seconds"] if has_durations else ["launches"]
+    measures = ["launches", "seconds"] if filters.has_durations else ["launches"]
     clock = pl.col("start_s") % DAY_S
     days = sessions.group_by("person_id", "day").agg(first=clock.min(), last=clock.max())
     days = days.group_by("person_id").agg(
@@ -197,7 +248,10 @@ def measure_activity(sessions: pl.DataFrame, has_durations: bool) -> pl.DataFram
     )
     periods = {"in all": pl.lit(True), "at weekends": pl.col("is_weekend")}
     periods |= {"on weekdays": ~pl.col("is_weekend")}
-    periods |= {f"at {hour:02}h": pl.col("hour") == hour for hour in HOURS}
+    if filters.has_hours:
+        periods |= {f"at {hour:02}h": pl.col("hour") == hour for hour in HOURS}
+    else:
+        days = days.select("person_id", "days of use")
     totals = (
         split_by_hour(sessions)
         .lazy()
@@ -251,7 +305,7 @@ def find_sensitive_apps(app_ids: pl.Series, catalog: pl.DataFrame, allowed: list
     return judged.filter(pl.col("is_sensitive") | pl.col("is_unjudged"))["app_id"].unique()
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def describe_people(
     inputs: tuple[Tables, Sessions | None], rules: SessionFilter, apps: AppIndex, allowed: list[str]
 ) -> People:
@@ -280,7 +334,7 @@ def describe_people(
     frames = [list_apps(installs, sessions), people]
     frames.append(sessions.sort("start_s", "app_id").group_by("person_id").agg(sequence="app_id"))
     if filters.has_usage:
-        frames.append(measure_activity(sessions, filters.has_durations))
+        frames.append(measure_activity(sessions, filters))
     for frame in frames:
         everyone = everyone.join(frame, "person_id", "left")
     count = pl.col("apps").list.len().fill_null(0).cast(pl.Float32).alias(APP_COUNT)

@@ -6,16 +6,8 @@ import polars as pl
 
 from wayfolk.frames import with_absent
 from wayfolk.tasks.desensitize.ids import Ids
-from wayfolk.tasks.features.measures import Topics, drop_repeats, number_people
+from wayfolk.tasks.features.measures import Topics, number_people
 
-_INCOMING = "in i incoming inbound received mt mtc terminating 被叫 呼入"
-_OUTGOING = "out o outgoing outbound sent mo moc originating 主叫 呼出"
-# Listing each letter case saves folding every row.
-INCOMING, OUTGOING = (
-    [case(word) for word in words.split() for case in (str.lower, str.upper, str.title)]
-    for words in (_INCOMING, _OUTGOING)
-)
-MESSAGE = r"(?i)sms|mms|text|message|短信"
 SKEW_MS = 2000  # the two sides' records of one call may be this far apart
 
 
@@ -35,10 +27,10 @@ def sort_calls(
 
     A row with no direction is outgoing for its person and incoming for its peer, unless the peer
     has a row of their own for it. A withheld number makes a domestic call with no peer. A negative
-    duration is a missed call of no seconds. A repeated row counts once.
+    duration is a missed call of no seconds.
     """
     categories = services.group_by(peer=pl.col("number").hash()).agg(pl.min("category"))
-    own = drop_repeats(_describe(calls, people).collect()).join(categories, on="peer", how="left")
+    own = _describe(calls, people).collect().join(categories, on="peer", how="left")
     contacts = pl.concat([own, _mirror(as_peer, people, own)], how="diagonal")
     is_call, abroad = ~pl.col("is_message"), pl.col("is_abroad")
     topics = {
@@ -72,8 +64,8 @@ def _describe(calls: pl.LazyFrame, people: pl.Series) -> pl.LazyFrame:
         is_abroad=pl.col("peer_abroad").fill_null(False),
         seconds=duration.clip(0),
         is_missed=(duration < 0).fill_null(False),
-        is_incoming=pl.col("direction").is_in(INCOMING).fill_null(False),
-        is_message=pl.col("kind").str.contains(MESSAGE).fill_null(False),
+        is_incoming=pl.col("direction").eq_missing("in"),
+        is_message=pl.col("kind").eq_missing("sms"),
     )
 
 
@@ -81,7 +73,7 @@ def _mirror(as_peer: pl.LazyFrame, people: pl.Series, own: pl.DataFrame) -> pl.D
     """The incoming side of the rows with no direction, where the peer did not log it too."""
     undirected = with_absent(as_peer, direction=pl.String).filter(pl.col("direction").is_null())
     turned = undirected.with_columns(person_id="peer", peer="person_id", peer_abroad=False)
-    rows = _describe(turned, people).with_columns(is_incoming=True).collect().unique()
+    rows = _describe(turned, people).with_columns(is_incoming=True).collect()
     if rows.is_empty():
         return rows
     keys = ["person", "peer", "is_message"]

@@ -1,12 +1,21 @@
 """What the reports of demographics and cotraining say is what their own files hold."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
 from report_reading import read_report
 
 import wayfolk
+from wayfolk.storage.versions import Versions
+from wayfolk.tasks.apps.model import AppsModel
+from wayfolk.tasks.apps.scoring import summarise_scores
+from wayfolk.tasks.apps.targets import Target
+from wayfolk.tasks.node import compute
 from wayfolk.tasks.report.blocks import FOLLOWED_UP, SCORED, TESTED
+from wayfolk.tasks.results import Notes, Scores
 
 LONG = "Post-Paid_Customer_With_The_International_Roaming_Add-On and a Family Plan"
 # As the user writes them, and as the columns of the scores have them.
@@ -97,3 +106,32 @@ def test_scoring_repeats_training_s_warning_and_evaluation_counts_afresh(trained
     assert list(report["figures"]) == [FOLLOWED_UP]
     assert report["figures"][FOLLOWED_UP][f"Right about {TIER}"] == f"{right:.0%}"
     assert f"labels that {len(known)} people" in report["answers"]["What was predicted"]
+
+
+def test_a_common_class_that_is_nobody_s_likeliest_is_named():
+    rows = pl.LazyFrame({"age": ["young"] * 60 + ["old"] * 40})
+    scores = Scores(rows=rows, notes=Notes(quality={"people_by_basis": {"model": 100}}))
+    target = Target("age", ["young", "middle", "old", "rare"])
+    model = AppsModel(targets=[target], priors={"age": [0.4, 0.25, 0.3, 0.05]})
+    assert (
+        "never predicts 'middle', though"
+        in compute(summarise_scores, scores, model).notes.doubts[1]
+    )
+
+
+def test_a_model_of_format_1_repeats_its_training_s_headline_and_warnings(
+    tmp_path, fresh_workspace
+):
+    archive = Path(__file__).parents[1] / "stored_models/format-1/demographics.tar.xz"
+    shutil.unpack_archive(archive, tmp_path)
+    result = wayfolk.score(tmp_path / "job.toml")
+    record = Versions(result.metrics["name"]).record(result.model_version)
+    assert f"Its training reported: {record['headline']}" in result.headline
+    weak = [
+        name
+        for name in record["job"]["targets"]
+        if record["metrics"]["targets"][name]["comparison"]["Prior"]["Log loss"]["gap_high"] >= 0
+    ]
+    assert weak and [a.split(",")[0] for a in result.alerts if "guessing" in a] == [
+        f"For {name}" for name in weak
+    ]

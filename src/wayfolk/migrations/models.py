@@ -27,15 +27,15 @@ from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.rows import PLAIN, RowReader
 from wayfolk.tasks.features.catalogue import tidy_category
 from wayfolk.tasks.ingest.identifying import holds_identifier
-from wayfolk.tasks.ingest.plan import plan_file
-from wayfolk.tasks.ingest.requests import list_requests
+from wayfolk.tasks.ingest.words import fold_answers
+from wayfolk.tasks.inputs import plan_inputs
 from wayfolk.tasks.node import node
 from wayfolk.tasks.outbound.planning import Plan
 from wayfolk.tasks.results import Model, Notes
 from wayfolk.tasks.runs import Run, Version
 
 PROFILE = "profile: "
-VERSION = 1  # as a cached task's
+VERSION = 2  # as a cached task's
 _HASHED_THEN = 12088966121629064457  # what polars 2.2 makes of the sample in `_has_hash_changed`
 _COLUMN, _TEXT = pl.col("column"), pl.col("text")
 
@@ -64,7 +64,7 @@ def withhold_text(old: Version, tables: Tables, sources: spellings.Sources) -> V
         model = Version.open(folder)
         flow, job = model.record["flow"], model.record["job"]
         held = _list_held_text(model)
-        read = _read_text(sources.select_with_text(tables), sources)
+        read = _match_keys(_read_text(sources.select_with_text(tables), sources), held)
         identifying = _list_identifying(tables, sources)
         held = _mark_withheld(held, read, identifying, job["allow_sensitive"])
         spelt = read.join(held.select("column", "key", "shown"), ["column", "key"], "left")
@@ -183,15 +183,24 @@ def _read_text(tables: Tables, sources: spellings.Sources) -> pl.DataFrame:
     return pl.concat(read, how="diagonal").with_columns(key=key)
 
 
+def _match_keys(read: pl.DataFrame, held: pl.DataFrame) -> pl.DataFrame:
+    """Give a value that the model knows in another spelling that spelling, as `key` and `text`."""
+    known = held.select("column", "key", folded=fold_answers(held["key"]), is_known=True)
+    is_new = read.join(known, ["column", "key"], "left", maintain_order="left")[
+        "is_known"
+    ].is_null()
+    known = known.group_by("column", "folded").agg(known=pl.min("key"))
+    rows = read.with_columns(folded=fold_answers(read["key"]), is_new=is_new)
+    rows = rows.join(known, ["column", "folded"], "left")
+    respelt = pl.when("is_new").then("known")
+    return rows.with_columns(
+        key=pl.coalesce(respelt, "key"), text=pl.coalesce(respelt, "text")
+    ).select(read.columns)
+
+
 def _list_identifying(tables: Tables, sources: spellings.Sources) -> list[str]:
     """The model's columns that training would drop today."""
-    keys = {
-        column_key(header)
-        for _, file in sources.files
-        for header, position in file.plan.others.items()
-        if position in file.plan.identifying
-    }
-    return [n for table in tables.tables.values() for n in table.others if column_key(n) in keys]
+    return [name for one in tables.tables for name in sources.meanings[one].identifying]
 
 
 def _mark_withheld(
@@ -282,17 +291,13 @@ def _change_text(value: Any, change: Callable[[str], str]) -> Any:
 def _restore_text(rows: pl.DataFrame, prefix: str, run: Run, people: Table) -> pl.DataFrame:
     """The rows, in memory, with the further columns of `people` as format 1 held them."""
     names = [name for name in people.others if prefix + name in rows]
-    read = [
-        batch
-        for request in list_requests(run.job, run.day, run.trained_on)
-        if request.name == "people" and names
-        for batch in RowReader(request, plan_file(request), Rules.of(run.job), with_raw_text=True)
-    ]
+    files = [file for file in plan_inputs(run)[0] if file.request.name == "people"] if names else []
+    read = list(RowReader(files, Rules.of(run), with_raw_text=True))
     if not read:
         return rows
     batches, job = pl.concat(read, how="diagonal"), run.job
     keys = {name: f"other:{column_key(name)}" for name in names}
-    used = replace(people, others={name: people.others[name] for name in names})
+    used = replace(people, others={name: people.others[name] for name in names}, flags=())
     stored = used.decode(batches.lazy().select("person_id", **keys)).collect()
     then = {}
     for name, key in keys.items():

@@ -12,6 +12,8 @@ DATE_IN_NAME = (
     r"(?<!\d)(?:(?:19|20)\d\d[-_.]?(?:0[1-9]|1[0-2])[-_.]?[0-3]\d|\d\d[-_.]\d\d[-_.](?:19|20)\d\d)"
     r"(?:[T_ -]?[0-2]\d(?:[-:.]?[0-5]\d){0,2})?(?!\d)"
 )
+PARTITION = re.compile(r"(?P<key>[^\W\d][\w .%-]*)=(?P<value>[^/]*)")  # a folder, as Hive names it
+_CALENDAR_KEYS = ("year", "month", "day", "hour")
 _ID_LIKE = re.compile(
     r"(?P<email>[\w.+-]+@[\w-]+(?:\.(?!csv|tsv|txt|gz|zip|parquet|xls)[\w-]+)+)"
     rf"|(?P<date>{DATE_IN_NAME})"
@@ -32,19 +34,44 @@ def mask_ids(text: str) -> str:
     return _ID_LIKE.sub(lambda found: found["date"] or mask(found[0]), text)
 
 
+def mask_value(value: str) -> str:
+    """A column's value in a path, which may be an id whatever it looks like. Dates stay."""
+    return value if re.fullmatch(rf"{DATE_IN_NAME}|#[0-9a-f]{{6}}", value) else mask(value)
+
+
+def mask_path(path: str) -> str:
+    """A path with its id-like parts masked, and the values of its `key=value` folders."""
+
+    def mask_folder(name: str) -> str:
+        found = PARTITION.fullmatch(name)
+        if not found or found["key"].lower() in _CALENDAR_KEYS or re.search(r"[*?{]", name):
+            return mask_ids(name)
+        return f"{mask_ids(found['key'])}={mask_value(found['value'])}"
+
+    *folders, last = path.split("/")
+    return "/".join(
+        [*map(mask_folder, folders), mask_ids(last) if "." in last else mask_folder(last)]
+    )
+
+
 def mask_paths(settings: Any) -> Any:
     """A job's settings, as JSON, with every `path` masked."""
     if not isinstance(settings, dict):
         return settings
     return {
-        key: mask_ids(value) if key == "path" and isinstance(value, str) else mask_paths(value)
+        key: mask_path(value) if key == "path" and isinstance(value, str) else mask_paths(value)
         for key, value in settings.items()
     }
 
 
+def as_name(header: str) -> str:
+    """A header as a column's name. polars would take `*` and `^a$` for patterns."""
+    return f"({header})" if header == "*" or (header[:1], header[-1:]) == ("^", "$") else header
+
+
 def column_key(header: str) -> str:
     """What a header is matched by, whether it is masked yet or not."""
-    return fold_header(mask_ids(header) if _may_hold_id(header) else header)
+    return fold_header(as_name(mask_ids(header) if _may_hold_id(header) else header))
 
 
 @lru_cache(maxsize=20_000)

@@ -36,11 +36,11 @@ def test_ruined_ids_are_refused_without_being_shown(tmp_path, cell, cause):
 
 
 def test_an_id_may_be_made_of_several_columns(tmp_path):
-    text = "lac,ci\n1,23\n12,3\n1,23\n"
+    text = "lac,ci\n1,23\n12,3\n"
     rows, _ = read_text(
         tmp_path, text, Schema({"cell_id": Column("key")}), columns={"cell_id": ["lac", "ci"]}
     )
-    assert rows["cell_id"].to_list() == ["1-23", "12-3", "1-23"]
+    assert rows["cell_id"].to_list() == ["1-23", "12-3"]
 
 
 def test_a_birth_date_that_is_part_of_the_id_is_still_a_birth_date(tmp_path):
@@ -138,15 +138,15 @@ def write_people(columns):
 
 def test_columns_that_identify_are_dropped_and_their_lookalikes_kept(tmp_path):
     rows, reader = read_text(tmp_path, write_people(IDENTIFYING | HARMLESS), PEOPLE)
-    assert set(reader.plan.dropped) == set(IDENTIFYING)
-    assert set(reader.plan.others) == set(HARMLESS)
+    assert set(reader.meaning.dropped) == set(IDENTIFYING)
+    assert set(reader.meaning.roles) == set(HARMLESS)
     assert rows.null_count().sum_horizontal().item() == 0
 
 
 def test_ids_are_told_by_people_and_not_by_rows(tmp_path):
     people = [(5000 + 7 * k, f"Ann {k}", 5000 + 7 * (k * k % 97), k % 4) for k in range(100)]
     text = "person_id,x1,x2,x3\n" + "".join("{},{},{},{}\n".format(*one) for one in people * 3)
-    assert list(read_text(tmp_path, text, PEOPLE)[1].plan.others) == ["x3"]
+    assert list(read_text(tmp_path, text, PEOPLE)[1].meaning.roles) == ["x3"]
 
 
 def test_a_long_whole_number_keeps_five_digits(tmp_path):

@@ -11,7 +11,6 @@ from wayfolk.tasks.families.describing import (
     describe_people,
     extract_journeys,
     extract_legs,
-    list_unknown_statuses,
     locate_seats,
 )
 
@@ -59,7 +58,14 @@ def test_a_late_return_is_one_journey_and_the_same_code_a_year_on_is_two(then, t
 
 
 def test_a_passenger_listed_twice_counts_once_and_a_cancelled_one_not_at_all():
-    statuses = [(0, "OK"), (0, "OK"), (1, None), (2, "Cancelled"), (3, "booked"), (3, "REFUNDED")]
+    statuses = [
+        (0, "booked"),
+        (0, "booked"),
+        (1, None),
+        (2, "cancelled"),
+        (3, "booked"),
+        (3, "cancelled"),
+    ]
     assert trips_of([("A", person, MONDAY, status) for person, status in statuses]) == [(0, 1, 1)]
 
 
@@ -92,11 +98,6 @@ def test_seats_lie_a_real_distance_apart(seats, gap):
     assert np.linalg.norm(one - two) == pytest.approx(gap)
 
 
-def test_a_common_status_that_means_nothing_to_us_is_named():
-    bookings = pl.LazyFrame({"status": ["Flown", "OK", "Cancelled", "Z9", None] * 15 + ["rare"]})
-    assert list_unknown_statuses(bookings) == ["z9"]
-
-
 def test_a_booking_past_the_limit_is_refused():
     with pytest.raises(InputError, match="1,001 passengers"):
         ties_of([("NONE", person) for person in range(1001)])
@@ -114,7 +115,7 @@ def test_people_are_compared_the_same_from_either_end_and_a_gap_stays_a_gap():
         {
             "person_id": list("abcd"),
             "age": [40.0, 10.0, None, 40.0],
-            "sex": ["Male", "女", None, "F"],
+            "sex": ["male", "female", None, "female"],
             "surname": ["x", "x", None, "y"],
         }
     )

@@ -25,7 +25,7 @@ from wayfolk.deployments.form import (
 from wayfolk.deployments.versions import read_choice, show_versions
 from wayfolk.deployments.wording import Wording
 from wayfolk.errors import InputError
-from wayfolk.flows.definition import task_runner
+from wayfolk.flows.runners import task_runner
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import overrides_inputs, validate_job
 from wayfolk.jobs.settings import suggest

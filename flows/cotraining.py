@@ -29,4 +29,4 @@ def train(run: Run[CotrainingJob], tables: Tables) -> Results:
 
 
 COTRAINING = replace(DEMOGRAPHICS, job=CotrainingJob, train=train)
-cotraining, score = COTRAINING.training_flow, COTRAINING.scoring_flow
+__getattr__ = COTRAINING.find_flow  # `cotraining` and `score`

@@ -1,36 +1,26 @@
 """What makes a flow, and the wiring that all share: how a run starts, is tested and ends."""
 
 import functools
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeVar
 
-from prefect import Flow
-from prefect.context import FlowRunContext
-from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
 from pydantic import Field
 
-from wayfolk.cores import available_cores
-from wayfolk.deployments.embedded import call_on_server, serves_reports
 from wayfolk.errors import InputError
 from wayfolk.migrations import models as migrations
 from wayfolk.storage.history import PastRun, link_report
-from wayfolk.storage.interruption import noting_signals
-from wayfolk.storage.masking import mask_paths
-from wayfolk.storage.retention import clean_workspace
 from wayfolk.storage.tables import Tables
 from wayfolk.storage.versions import Versions
-from wayfolk.storage.workspace import sharing
 from wayfolk.tasks import backtest, promotion
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.desensitize.spellings import find_shared_text, with_spellings
 from wayfolk.tasks.drift import measure_drift
 from wayfolk.tasks.inputs import read_inputs
-from wayfolk.tasks.node import announce, stop_if_cancelled
+from wayfolk.tasks.node import announce, find_flow_run, stop_if_cancelled
 from wayfolk.tasks.publish.out_folder import check_out_files
 from wayfolk.tasks.publish.output import (
     RunResult,
@@ -42,7 +32,9 @@ from wayfolk.tasks.publish.output import (
 )
 from wayfolk.tasks.results import Model, Result, Results
 from wayfolk.tasks.runs import AnyJob, Kind, Run, Version, open_run, with_model
-from wayfolk.tasks.scrubbing import scrubbed
+
+if TYPE_CHECKING:
+    from prefect import Flow
 
 AsOf = Annotated[date | None, Field(description="The date that the run is about.")]
 Out = Annotated[
@@ -86,7 +78,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
     prepare: Callable[[Run[AnyJob], Tables], Sequence[Result]] | None = None
 
     @functools.cached_property
-    def training_flow(self) -> Flow[..., RunResult]:
+    def training_flow(self) -> "Flow[..., RunResult]":
         def train(
             job: Any,
             as_of: AsOf = None,
@@ -109,7 +101,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
         return self._as_flow(train, name, self.train.__doc__)
 
     @functools.cached_property
-    def scoring_flow(self) -> Flow[..., RunResult]:
+    def scoring_flow(self) -> "Flow[..., RunResult]":
         def score(
             job: Any,
             as_of: AsOf = None,
@@ -128,7 +120,7 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
         return self._as_flow(score, "score", self.score.__doc__)
 
     @functools.cached_property
-    def evaluation_flow(self) -> Flow[..., RunResult]:
+    def evaluation_flow(self) -> "Flow[..., RunResult]":
         def evaluate(
             job: Any,
             as_of: AsOf = None,
@@ -151,6 +143,14 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
 
         return self._as_flow(evaluate, "evaluate", "Set a past run's scores against the outcomes.")
 
+    def find_flow(self, name: str) -> "Flow[..., RunResult]":
+        """As a module's `__getattr__`, it makes the flows, and imports Prefect, only on demand."""
+        if name == "score":
+            return self.scoring_flow
+        if name == self.job.model_fields["flow"].default.replace("-", "_"):
+            return self.training_flow
+        raise AttributeError(f"module '{self.train.__module__}' has no attribute '{name}'")
+
     def _test_retrain(self, new: Contender[AnyJob, AnyModel]) -> promotion.RetrainTest | None:
         """On a schedule, set the new model against the one in use."""
         job = new.run.job
@@ -169,39 +169,14 @@ class FlowDefinition(Generic[AnyJob, AnyModel]):
             losses = str(error)
         return promotion.judge_retrain(losses, in_use, new.model.leaks, job.schedule.min_test_rows)
 
-    def _as_flow(self, body: Any, name: str, description: str | None) -> Flow[..., RunResult]:
+    def _as_flow(self, body: Any, name: str, description: str | None) -> "Flow[..., RunResult]":
         """Prefect checks a job by its class, and imports a flow by name."""
+        from wayfolk.flows.runners import as_flow
+
         body.__module__, body.__doc__ = self.train.__module__, description
         body.__name__ = body.__qualname__ = name.replace("-", "_")
         body.__annotations__["job"] = self.job
         return as_flow(body, name)
-
-
-class _OwnServerFlow(Flow):
-    """A flow whose runs go where a command's would, whichever server Prefect's settings name."""
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return call_on_server(functools.partial(super().__call__, *args, **kwargs))
-
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """What Prefect records of a local run, which it does not read back."""
-        return mask_paths(super().serialize_parameters(parameters))
-
-    def with_options(self, **options: Any) -> Any:
-        changed = super().with_options(**options)
-        changed.__class__ = type(self)
-        return changed
-
-
-def as_flow(body: Callable[..., Any], name: str) -> Flow[..., Any]:
-    """A Prefect flow with a bounded number of workers and no stored result."""
-
-    @functools.wraps(body)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        with scrubbed(name), _using_workspace():
-            return body(*args, **kwargs)
-
-    return _OwnServerFlow(guarded, name=name, task_runner=task_runner(), persist_result=False)
 
 
 def start_run(
@@ -209,7 +184,7 @@ def start_run(
 ) -> Run[AnyJob]:
     """Open the workspace and check the run's settings. A schedule gives the run its date."""
     show_progress(0, "Reading the inputs")
-    started = context.flow_run if (context := FlowRunContext.get()) else None
+    started = find_flow_run()
     due = started.expected_start_time if started and started.auto_scheduled else None
     run = replace(open_run(job, as_of, out, reveal, due), kind=kind)
     check_out_files(run)
@@ -245,6 +220,8 @@ def _publish(
     draft: Path | None = None,
     takes_over: bool = False,
 ) -> RunResult:
+    from wayfolk.deployments.embedded import serves_reports
+
     show_progress(90, "Writing the output")
     stop_if_cancelled()
     result = publish(run, tables, results, version)
@@ -259,32 +236,3 @@ def _publish(
     if run.kind != "evaluate":
         promotion.announce_waiting(run.job.name)
     return result
-
-
-@contextmanager
-def _using_workspace() -> Iterator[None]:
-    with ExitStack() as afterwards:
-        afterwards.callback(clean_workspace)
-        with sharing(), noting_signals(), ExitStack() as first:
-            # After a failure or a signal, no task may still write once the workspace is let go.
-            runner = (context := FlowRunContext.get()) and context.task_runner
-            if isinstance(runner, ThreadPoolTaskRunner):
-                first.callback(runner.cancel_all)
-            yield
-
-
-def task_runner() -> TaskRunner[Any]:
-    """A flow's runner is bound when its module is imported, so it comes from the environment."""
-    cluster = os.environ.get("WAYFOLK_DASK")
-    if not cluster:
-        return ThreadPoolTaskRunner(max_workers=available_cores())
-    try:
-        from wayfolk.cluster import ClusterRunner
-    except ImportError:
-        raise InputError(
-            "WAYFOLK_DASK needs Dask: install Wayfolk with its `dask` extra."
-        ) from None
-    if cluster != "local":
-        return ClusterRunner(address=cluster)
-    local = {"n_workers": available_cores(), "threads_per_worker": 1, "memory_limit": 0}
-    return ClusterRunner(cluster_kwargs=local | {"host": "127.0.0.1", "dashboard_address": None})

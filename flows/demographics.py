@@ -102,4 +102,4 @@ DEMOGRAPHICS: FlowDefinition[Any, AppsModel] = FlowDefinition(
     find_losses,
     prepare,
 )
-demographics, score = DEMOGRAPHICS.training_flow, DEMOGRAPHICS.scoring_flow
+__getattr__ = DEMOGRAPHICS.find_flow  # `demographics` and `score`

@@ -67,4 +67,4 @@ FAMILIES = FlowDefinition(
     find_losses,
     prepare,
 )
-families, score = FAMILIES.training_flow, FAMILIES.scoring_flow
+__getattr__ = FAMILIES.find_flow  # `families` and `score`

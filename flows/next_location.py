@@ -141,4 +141,4 @@ NEXT_LOCATION = FlowDefinition(
     find_losses,
     prepare,
 )
-next_location, score = NEXT_LOCATION.training_flow, NEXT_LOCATION.scoring_flow
+__getattr__ = NEXT_LOCATION.find_flow  # `next_location` and `score`

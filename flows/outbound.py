@@ -166,4 +166,4 @@ OUTBOUND = FlowDefinition(
     find_losses,
     prepare,
 )
-outbound, score = OUTBOUND.training_flow, OUTBOUND.scoring_flow
+__getattr__ = OUTBOUND.find_flow  # `outbound` and `score`

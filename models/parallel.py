@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from joblib import Parallel, delayed, parallel_config
 
 from wayfolk.cores import available_cores, holding_core
+from wayfolk.progress import is_watched, track
 
 MOST_AHEAD = 4  # one thread that reads keeps no more than these busy
 
@@ -65,7 +66,9 @@ def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> li
     if len(calls) == 1:
         return [work(*calls[0])]
     with holding_core(False):
-        return Parallel(**settings)(delayed(_on_a_core)(work, *call) for call in calls)
+        parallel = Parallel(**settings, return_as="generator" if is_watched() else "list")
+        results = parallel(delayed(_on_a_core)(work, *call) for call in calls)
+        return list(track(results, len(calls)))
 
 
 def _on_a_core(work: Callable[..., Result], *call: Any) -> Result:

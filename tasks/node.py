@@ -1,77 +1,129 @@
-"""How a function becomes a node of a run's graph."""
+"""How a function becomes a node of a run's graph. Prefect is imported only once a flow runs."""
 
 import functools
 import inspect
 import logging
 import os
-from collections.abc import Callable, Iterable, Sequence
-from contextvars import copy_context
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
 from importlib import metadata
-from typing import Any, ParamSpec, TypeVar, get_type_hints
-
-from prefect import Task, get_client, get_run_logger
-from prefect.cache_policies import NO_CACHE
-from prefect.context import FlowRunContext, TaskRunContext
-from prefect.futures import wait
-from prefect.utilities.annotations import quote
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 from wayfolk.cores import available_cores, holding_core
 from wayfolk.errors import PassingError, WayfolkError
 from wayfolk.models.parallel import in_threads
-from wayfolk.storage.artifacts import AnyArtifact, store
+from wayfolk.progress import naming_step, track
+from wayfolk.storage.artifacts import AnyArtifact, Artifact, store
 from wayfolk.storage.interruption import stop_if_interrupted
+from wayfolk.storage.workspace import is_in_memory
 from wayfolk.tasks.scrubbing import scrubbed
+
+if TYPE_CHECKING:
+    from prefect import Task
+    from prefect.client.schemas import FlowRun
 
 TASKS_A_CORE = 6
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
+_may_use_cluster = ContextVar("may_use_cluster", default=True)
 
-class _Node(Task[Arguments, Value]):
-    """Outside a flow, and within another node, it is a plain function that needs no server."""
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return super().__call__(*args, **kwargs) if _is_wired() else self.fn(*args, **kwargs)
+class Node(Generic[Arguments, Value]):
+    """In a flow, a Prefect task. Elsewhere, and within another node, a plain function."""
+
+    def __init__(self, work: Callable[Arguments, Value], name: str) -> None:
+        functools.update_wrapper(self, work)
+        self.fn, self.name = work, name
+
+    @functools.cached_property
+    def task(self) -> "Task[Arguments, Value]":
+        from prefect import Task
+        from prefect.cache_policies import NO_CACHE
+
+        return Task(
+            self.fn,
+            name=self.name,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+            retries=2,
+            retry_delay_seconds=[2, 10],
+            retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
+        )
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
+        call: Any = self.task if _is_wired() else self.fn
+        return call(*args, **kwargs)
+
+    def submit(self, *args: Any, **kwargs: Any) -> Any:
+        """Start it beside the flow's other work, and give Prefect's future."""
+        return self.task.submit(*args, **kwargs)
+
+
+def _find_contexts() -> tuple[Any, Any]:
+    """Prefect's flow run and task run. A loaded model is no part of a flow that calls it."""
+    context = sys.modules.get("prefect.context")
+    if is_in_memory() or not (context and hasattr(context, "TaskRunContext")):
+        return None, None
+    return context.FlowRunContext.get(), context.TaskRunContext.get()
 
 
 def _is_wired() -> bool:
-    return bool(FlowRunContext.get()) and not TaskRunContext.get()
+    flow, task = _find_contexts()
+    return bool(flow) and not task
 
 
-def node(work: Callable[Arguments, Value]) -> Task[Arguments, Value]:
+def find_flow_run() -> "FlowRun | None":
+    flow, _ = _find_contexts()
+    return flow.flow_run if flow else None
+
+
+def node(work: Callable[Arguments, Value]) -> Node[Arguments, Value]:
     """A Prefect task that leaves no argument, result or library's error text with Prefect."""
     name = work.__name__.replace("_", " ")
 
     @functools.wraps(work)
     def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Value:
-        with scrubbed(name), holding_core():
+        if is_in_memory():
+            return work(*args, **kwargs)
+        with scrubbed(name), holding_core(), naming_step(name):
             logging.getLogger("wayfolk.progress").info(name)
             stop_if_interrupted()
             return work(*args, **kwargs)
 
-    task = _as_task(guarded, name)
+    made = Node(guarded, name)
     # Under this name a Dask worker imports the function, with its compiled kernels.
     guarded.__qualname__ += ".fn"
-    return task
+    return made
 
 
 def cached_task(
     version: int, libraries: Sequence[str] = ()
-) -> Callable[[Callable[Arguments, AnyArtifact]], Task[Arguments, AnyArtifact]]:
+) -> Callable[[Callable[Arguments, AnyArtifact]], Node[Arguments, AnyArtifact]]:
     """A node whose result is kept in the workspace, and not made again.
 
     The key is the arguments, the `version`, and the releases of the `libraries` that shape the
     result. Raise the version whenever the same arguments would give another result.
+
+    In memory it runs only once its result is read, so what serves only the report costs nothing.
     """
 
-    def decorate(work: Callable[Arguments, AnyArtifact]) -> Task[Arguments, AnyArtifact]:
+    def decorate(work: Callable[Arguments, AnyArtifact]) -> Node[Arguments, AnyArtifact]:
+        find_kind = functools.cache(lambda: get_type_hints(work)["return"])
+
         @functools.wraps(work)
         def cached(*args: Arguments.args, **kwargs: Arguments.kwargs) -> AnyArtifact:
+            def build(folder: Any) -> None:
+                work(*args, **kwargs).write(folder)
+
+            if is_in_memory():
+                return find_kind().defer(build)
             arguments = inspect.signature(work).bind(*args, **kwargs).arguments
             key = [version, work.__module__, list(map(find_release, libraries)), arguments]
-            kind, name = get_type_hints(work)["return"], f"derived/{work.__name__}"
-            return store(kind, name, key, lambda folder: work(*args, **kwargs).write(folder))
+            return store(find_kind(), f"derived/{work.__name__}", key, build)
 
         return node(cached)
 
@@ -79,7 +131,7 @@ def cached_task(
 
 
 def compute(
-    task: Task[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
+    task: Node[Arguments, Value], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Value:
     """Run a node's function in memory, with no server, workspace or cache."""
     return inspect.unwrap(task.fn)(*args, **kwargs)
@@ -90,64 +142,84 @@ def find_release(library: str) -> str:
     return metadata.version(library)
 
 
-def each(task: Task[..., Value], items: Iterable[Any], *shared: Any) -> list[Value]:
+def each(task: Node[..., Value], items: Iterable[Any], *shared: Any) -> list[Value]:
     """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all.
 
     On threads, many items are dealt into a few task runs, since Prefect is slow over each run.
     """
-    items, most = list(items), TASKS_A_CORE * available_cores()
+    items, is_clustered = list(items), bool(os.environ.get("WAYFOLK_DASK"))
     if not items:
         return []
-    if not _is_wired():
-        calls = [(copy_context(), item) for item in items]
-        return in_threads(lambda call: call[0].run(task.fn, call[1], *shared), calls)
-    if is_clustered := bool(os.environ.get("WAYFOLK_DASK")):
+    if not _is_wired() or (is_clustered and not _may_use_cluster.get()):
+        return _each_in_threads(task, items, shared)
+    from prefect.utilities.annotations import quote
+
+    if is_clustered:
         logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
-    if is_clustered or len(items) <= most:
+    if is_clustered or len(items) <= (most := TASKS_A_CORE * available_cores()):
         # Prefect would search a list for futures, which takes longer than most tasks.
         whole = [quote(item) if isinstance(item, list) else item for item in items]
-        return _await_all([task.submit(item, *shared) for item in whole])
+        return _await_all([task.submit(item, *shared) for item in whole], task.name)
     lots = [
         quote(items[k * len(items) // most : (k + 1) * len(items) // most]) for k in range(most)
     ]
-    in_turn = _as_task(_run_in_turn, task.name)
+    in_turn = Node(_run_in_turn, task.name)
     futures = [in_turn.submit(lot, task.fn, *shared) for lot in lots]
-    return [result for results in _await_all(futures) for result in results]
+    return [result for results in _await_all(futures, task.name) for result in results]
+
+
+@contextmanager
+def in_this_process() -> Iterator[None]:
+    """Send none of the block's `each` to a cluster."""
+    token = _may_use_cluster.set(False)
+    try:
+        yield
+    finally:
+        _may_use_cluster.reset(token)
 
 
 def announce(message: str) -> None:
     """Tell the user something, at the prompt and in the run's log."""
     logging.getLogger("wayfolk").info(message)
-    if TaskRunContext.get() or FlowRunContext.get():
+    if any(_find_contexts()):
+        from prefect import get_run_logger
+
         get_run_logger().info(message)
 
 
 def stop_if_cancelled() -> None:
     """Ask the server too: its word reaches a served run late, and a command's run never."""
-    if (context := FlowRunContext.get()) and context.flow_run:
+    if flow_run := find_flow_run():
+        from prefect import get_client
+
         with get_client(sync_client=True) as client:
-            state = client.read_flow_run(context.flow_run.id).state
+            state = client.read_flow_run(flow_run.id).state
         if state and (state.is_cancelling() or state.is_cancelled()):
             raise WayfolkError("The run was cancelled. Finished steps are kept for the next run.")
     stop_if_interrupted()
 
 
-def _as_task(work: Callable[Arguments, Value], name: str) -> Task[Arguments, Value]:
-    return _Node(
-        work,
-        name=name,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-        retries=2,
-        retry_delay_seconds=[2, 10],
-        retry_condition_fn=lambda task, run, state: isinstance(state.data, PassingError),
-    )
+def _each_in_threads(task: Node[..., Value], items: list[Any], shared: tuple) -> list[Value]:
+    if len(items) == 1:
+        return [task.fn(items[0], *shared)]
+    # Deferred work is done here: what is shared once, and the rest side by side.
+    shared = tuple(map(_make_now, shared))
+    calls = [(copy_context(), item) for item in items]
+    return in_threads(lambda call: call[0].run(lambda: _make_now(task.fn(call[1], *shared))), calls)
+
+
+def _make_now(value: Value) -> Value:
+    if isinstance(value, Artifact):
+        value.read_held()
+    return value
 
 
 def _run_in_turn(items: Any, work: Callable[..., Value], *shared: Any) -> list[Value]:
     return [work(item, *shared) for item in items]
 
 
-def _await_all(futures: list[Any]) -> list[Any]:
-    wait(futures)  # so that after a failure none is still writing when the run ends
+def _await_all(futures: list[Any], step: str) -> list[Any]:
+    with naming_step(step):
+        for future in track(futures, len(futures)):
+            future.wait()  # so that after a failure none is still writing when the run ends
     return [future.result() for future in futures]

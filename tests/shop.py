@@ -10,7 +10,8 @@ from reading import pseudonym
 
 import wayfolk
 from wayfolk.flows import outbound
-from wayfolk.flows.definition import as_flow, read_tables, start_run
+from wayfolk.flows.definition import read_tables, start_run
+from wayfolk.flows.runners import as_flow
 from wayfolk.tasks.outbound.other_jobs import with_other_jobs
 
 START, DAYS, HORIZON = date(2024, 1, 1), 120, 14

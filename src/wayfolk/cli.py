@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError
 
 from wayfolk.commands import drafting, examples, managing, running, serving
 from wayfolk.errors import WayfolkError
+from wayfolk.progress import print_line
 from wayfolk.storage.workspace import workspace
 from wayfolk.tasks.scrubbing import scrubbed
 
@@ -50,10 +51,10 @@ class _Progress(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
         if record.name != "wayfolk.progress":
-            print(message, file=sys.stderr)
+            print_line(message)
         elif message != self.step:
             self.step = message
-            print(f"{time.monotonic() - self.started:6.1f} s  {message}", file=sys.stderr)
+            print_line(f"{time.monotonic() - self.started:6.1f} s  {message}")
 
 
 @contextmanager

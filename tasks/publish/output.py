@@ -12,8 +12,6 @@ from typing import Any, cast
 from uuid import UUID
 
 import polars as pl
-from prefect import artifacts
-from prefect.context import FlowRunContext
 from pydantic_core import to_jsonable_python
 
 from wayfolk.storage.artifacts import SOURCES, digest
@@ -27,7 +25,7 @@ from wayfolk.tasks.accounting import account_for_people
 from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
 from wayfolk.tasks.ingest.sources import fill_date
-from wayfolk.tasks.node import announce, node
+from wayfolk.tasks.node import announce, find_flow_run, node
 from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
 from wayfolk.tasks.publish.postgres import write_scores
 from wayfolk.tasks.report.blocks import format_cell, format_interval, format_share
@@ -228,8 +226,10 @@ def _move_links(run: Run, folder: Path, out: Path | None) -> None:
 
 def show_progress(percent: int, stage: str) -> None:
     """Move the run's progress bar, which 0 starts."""
-    if not FlowRunContext.get():
+    if not find_flow_run():
         return
+    from prefect import artifacts
+
     if percent:
         artifacts.update_progress_artifact(_progress.get(), percent, stage)
     else:
@@ -239,6 +239,8 @@ def show_progress(percent: int, stage: str) -> None:
 @node
 def show_results(name: str, result: RunResult, results: Results, link: str | None) -> None:
     """Leave the headline, the metrics, the first charts and the report's place with the run."""
+    from prefect import artifacts
+
     key = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-") or "job"
     artifacts.create_markdown_artifact(
         (f"**[Open the report]({link})**\n\n" if link else "")

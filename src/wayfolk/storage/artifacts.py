@@ -19,7 +19,13 @@ from pydantic_core import to_jsonable_python
 from wayfolk.errors import WayfolkError
 from wayfolk.storage.estimators import load_estimator, save_estimator
 from wayfolk.storage.interruption import stop_if_interrupted
-from wayfolk.storage.workspace import find_sandbox, key_check, open_workspace, workspace
+from wayfolk.storage.workspace import (
+    find_sandbox,
+    is_in_memory,
+    key_check,
+    open_workspace,
+    workspace,
+)
 from wayfolk.storage.writing import (
     CHECKSUMS,
     HASH,
@@ -32,6 +38,8 @@ from wayfolk.storage.writing import (
 )
 
 SOURCES = "sources.json"  # the folders that a cached one was made from
+
+Folder = Path | dict[str, Any]  # where fields are written: on disk, or by name in memory
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,6 +78,30 @@ class Artifact:
     def open(cls, folder: Path) -> Self:
         return cls(**{"_folder": folder})
 
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        """As `open`, but each field is read once and stays in memory."""
+        return cls(**{"_folder": folder, "_keeps": True})
+
+    @classmethod
+    def defer(cls, build: Callable[[Folder], None]) -> Self:
+        """What `build` writes, in memory. It runs when the first field is read."""
+        return cls(**{"_build": build, "_keeps": True})
+
+    def read_held(self) -> dict[str, Any]:
+        """What was written, if it is deferred. Should two threads build it, both get the first."""
+        state = vars(self)
+        if build := state.get("_build"):
+            held: dict[str, Any] = {}
+            build(held)
+            state.setdefault("_held", held)
+            state["_build"] = None  # which lets go of its arguments
+        return state.get("_held", {})
+
+    @property
+    def is_on_disk(self) -> bool:
+        return "_folder" in vars(self)
+
     @property
     def folder(self) -> Path:
         return vars(self)["_folder"]
@@ -79,18 +111,25 @@ class Artifact:
         names = get_type_hints(type(self))
         return {name: getattr(self, name) for name in names if name not in changed} | changed
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Folder) -> None:
         """Write each field that was given, in the format that suits it."""
         kind: type = type(self)
         for name, value in vars(self).items():
-            if value is not None:
+            if value is None:
+                continue
+            if isinstance(folder, dict):
+                folder[name] = value
+            else:
                 write_field(folder / _locate(kind, name), value)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Artifact) and self.folder == other.folder
+        return isinstance(other, Artifact) and self._identify() == other._identify()
 
     def __hash__(self) -> int:
-        return hash(self.folder)
+        return hash(self._identify())
+
+    def _identify(self) -> Path | int:
+        return vars(self).get("_folder", id(self))
 
 
 AnyArtifact = TypeVar("AnyArtifact", bound=Artifact)
@@ -102,13 +141,27 @@ class _Field:
     default: Any
 
     def __get__(self, artifact: Artifact | None, kind: type) -> Any:
-        if artifact is not None and "_folder" in vars(artifact):
-            for suffix in (".json", ".parquet", ".npy", ".zip"):
-                if (path := artifact.folder / (_locate(kind, self.name) + suffix)).exists():
-                    return _read_field(path, kind, self.name)
-        if self.default is dataclasses.MISSING:
+        value = None if artifact is None else self._read(artifact, kind)
+        if value is None and self.default is dataclasses.MISSING:
             raise AttributeError(f"{kind.__name__} has no {self.name}")
-        return self.default
+        if isinstance(value, pl.DataFrame | pl.LazyFrame):
+            hint = _read_hints(kind)[self.name]
+            is_eager = pl.DataFrame in (hint, *get_args(hint))
+            if isinstance(value, pl.LazyFrame) and (is_eager or "_keeps" in vars(artifact)):
+                value = value.collect()  # a query may give its rows in another order next time
+            value = value if is_eager else value.lazy()
+        value = self.default if value is None else value
+        if artifact is not None and "_keeps" in vars(artifact):
+            return vars(artifact).setdefault(self.name, value)
+        return value
+
+    def _read(self, artifact: Artifact, kind: type) -> Any:
+        if not artifact.is_on_disk:
+            return artifact.read_held().get(self.name)
+        for suffix in (".json", ".parquet", ".npy", ".zip"):
+            if (path := artifact.folder / (_locate(kind, self.name) + suffix)).exists():
+                return _read_field(path, kind, self.name)
+        return None
 
 
 def write_field(stem: Path, value: Any) -> None:
@@ -150,13 +203,27 @@ def store(
     return kind.open(folder)
 
 
+def store_fields(
+    kind: type[AnyArtifact], name: str, key: list[Any], build: Callable[[Folder], None]
+) -> AnyArtifact:
+    """As `store`, for a `build` that needs no files of its own, and so can work in memory."""
+    if not is_in_memory():
+        return store(kind, name, key, build)
+    (artifact := kind.defer(build)).read_held()
+    return artifact
+
+
 def find_stored(kind: type[AnyArtifact], name: str, key: list[Any]) -> AnyArtifact | None:
-    """What `store` would give without building it."""
+    """What `store_fields` would give without building it."""
+    if is_in_memory():
+        return None
     return kind.open(folder) if _is_usable(folder := _name_folder(name, key)) else None
 
 
 def _name_folder(name: str, key: list[Any], sources: set[Path] | None = None) -> Path:
-    return (find_sandbox() or open_workspace()) / f"{name}-{digest([key, key_check()], sources)}"
+    if sandbox := find_sandbox():
+        sandbox.mkdir(mode=0o700, exist_ok=True)
+    return (sandbox or open_workspace()) / f"{name}-{digest([key, key_check()], sources)}"
 
 
 def _is_usable(folder: Path) -> bool:
@@ -187,7 +254,7 @@ def digest(value: Any, sources: set[Path] | None = None) -> str:
     """
 
     def identify(item: Any) -> Any:
-        if isinstance(item, Artifact) and sources is not None:
+        if isinstance(item, Artifact) and item.is_on_disk and sources is not None:
             sources.add(item.folder)
         return _identity(item)
 
@@ -198,6 +265,8 @@ def digest(value: Any, sources: set[Path] | None = None) -> str:
 def _identity(value: Any) -> Any:
     if isinstance(value, pl.DataFrame | pl.LazyFrame | pl.Series | np.ndarray):
         raise WayfolkError("Tasks pass references to stored tables, never frames or arrays.")
+    if isinstance(value, Artifact) and not value.is_on_disk:
+        return id(value)
     if isinstance(value, Artifact):
         # A cached folder is named after what is in it. A model version's name may come again.
         record = value.folder / "version.json"
@@ -215,8 +284,7 @@ def _identity(value: Any) -> Any:
 
 def _read_field(path: Path, kind: type, name: str) -> Any:
     if path.suffix == ".parquet":
-        rows, hint = pl.scan_parquet(path, glob=False), _read_hints(kind)[name]
-        return rows.collect() if pl.DataFrame in (hint, *get_args(hint)) else rows
+        return pl.scan_parquet(path, glob=False)
     if path.suffix == ".npy":
         return np.load(path, allow_pickle=False)
     if path.suffix == ".zip":

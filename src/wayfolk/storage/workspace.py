@@ -16,11 +16,12 @@ import logging
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
 
 from filelock import ReadWriteLock, Timeout
 from platformdirs import user_config_path
@@ -30,7 +31,7 @@ from wayfolk.storage.writing import PARTIAL, create_once, read_json
 
 FORMAT = 2
 
-_sandbox: ContextVar[Path | None] = ContextVar("sandbox", default=None)
+_sandbox: ContextVar[tuple[Path | None, bool]] = ContextVar("sandbox", default=(None, False))
 _MARKER = "workspace.json"
 # What a file system, a desktop or git leaves in a folder that its owner takes for empty.
 _LITTER = re.compile(
@@ -79,18 +80,27 @@ def workspace() -> Path:
 
 
 @contextmanager
-def sandbox() -> Iterator[None]:
-    """Keep what tasks store in a temporary folder, and leave the workspace as it is."""
-    with TemporaryDirectory(prefix="wayfolk-") as folder:
-        token = _sandbox.set(Path(folder))
-        try:
-            yield
-        finally:
-            _sandbox.reset(token)
+def sandbox(in_memory: bool = False) -> Iterator[None]:
+    """Keep what tasks store in a temporary folder, and leave the workspace as it is.
+
+    With `in_memory`, the folder is made only for a task that cannot do without files.
+    """
+    folder = Path(gettempdir(), f"wayfolk-{secrets.token_hex(16)}")
+    token = _sandbox.set((folder, in_memory))
+    try:
+        yield
+    finally:
+        _sandbox.reset(token)
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def find_sandbox() -> Path | None:
-    return _sandbox.get()
+    """Its folder, which may not exist yet."""
+    return _sandbox.get()[0]
+
+
+def is_in_memory() -> bool:
+    return _sandbox.get()[1]
 
 
 def forgotten_file() -> Path:

@@ -1,6 +1,7 @@
 """Attributes from app use where few people are labelled."""
 
 from dataclasses import replace
+from functools import partial
 
 from wayfolk.flows.demographics import (
     DEMOGRAPHICS,
@@ -11,7 +12,13 @@ from wayfolk.flows.demographics import (
 from wayfolk.jobs.cotraining import CotrainingJob
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps.evaluation import evaluate_model
-from wayfolk.tasks.apps.explaining import explain_cotraining, explain_model, plan_more_labels
+from wayfolk.tasks.apps.explaining import (
+    explain_cotraining,
+    explain_model,
+    plan_more_labels,
+    read_gains,
+)
+from wayfolk.tasks.apps.features import scan_people
 from wayfolk.tasks.apps.scoring import summarise_scores
 from wayfolk.tasks.results import Results
 from wayfolk.tasks.runs import Run
@@ -25,7 +32,8 @@ def train(run: Run[CotrainingJob], tables: Tables) -> Results:
     plan = plan_more_labels(split, run.job.people_to_label)
     scores = score_everyone(people, model, plan)
     report = [*accuracy, summarise_scores(scores, model), plan, explain_model(split, model)]
-    return Results([split, *report, sessions, apps], scores, model)
+    shown = partial(scan_people, people), partial(read_gains, report[-1].notes.metrics)
+    return Results([split, *report, sessions, apps], scores, model, None, *shown)
 
 
 COTRAINING = replace(DEMOGRAPHICS, job=CotrainingJob, train=train)

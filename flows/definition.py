@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -19,17 +19,18 @@ from wayfolk.tasks import backtest, promotion
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.desensitize.spellings import find_shared_text, with_spellings
 from wayfolk.tasks.drift import measure_drift
-from wayfolk.tasks.inputs import read_inputs
-from wayfolk.tasks.node import announce, find_flow_run, stop_if_cancelled
+from wayfolk.tasks.inputs import Reader, read_inputs
+from wayfolk.tasks.node import announce, find_flow_run, in_this_process, stop_if_cancelled
 from wayfolk.tasks.publish.out_folder import check_out_files
 from wayfolk.tasks.publish.output import (
-    RunResult,
     publish,
     send_scores,
     show_progress,
     show_results,
     store_model,
 )
+from wayfolk.tasks.publish.own_ids import find_own_ids
+from wayfolk.tasks.publish.result import Details, RunResult
 from wayfolk.tasks.results import Model, Result, Results
 from wayfolk.tasks.runs import AnyJob, Kind, Run, Version, open_run, with_model
 
@@ -191,9 +192,10 @@ def start_run(
     return run
 
 
-def read_tables(run: Run[AnyJob]) -> tuple[Run[AnyJob], Tables]:
+def read_tables(run: Run[AnyJob], read: Reader | None = None) -> tuple[Run[AnyJob], Tables]:
     """Read the inputs, with their text spelt out as this run or its model has it."""
-    tables, sources = read_inputs(run)
+    with in_this_process() if run.job.has_frames else nullcontext():
+        tables, sources = read_inputs(run, read)
     if run.version:
         run = replace(run, version=migrations.upgrade(run.version, tables, sources))
     with_text = sources.select_with_text(tables)
@@ -235,4 +237,5 @@ def _publish(
         show_progress(100, "Done")
     if run.kind != "evaluate":
         promotion.announce_waiting(run.job.name)
-    return result
+    details = Details(find_own_ids(run), results.features, results.importances)
+    return replace(result, details=details)

@@ -1,5 +1,6 @@
 """Sex and age from app use. `cotraining` shares these stages."""
 
+from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
@@ -11,7 +12,7 @@ from wayfolk.jobs.demographics import DemographicsJob
 from wayfolk.migrations.models import match_training_rows
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.apps import evaluation, features, scoring, training
-from wayfolk.tasks.apps.explaining import LabelPlan, explain_model
+from wayfolk.tasks.apps.explaining import LabelPlan, explain_model, read_gains
 from wayfolk.tasks.apps.features import People
 from wayfolk.tasks.apps.model import AppsModel
 from wayfolk.tasks.backtest import Outcomes, PastScores
@@ -33,7 +34,8 @@ def train(run: Run[DemographicsJob], tables: Tables) -> Results:
     report = [evaluation.evaluate_model(split, held_out), explain_model(split, model)]
     scores = score_everyone(people, model)
     parts = [split, *report, scoring.summarise_scores(scores, model), sessions, apps]
-    return Results(parts, scores, model)
+    shown = partial(features.scan_people, people), partial(read_gains, report[1].notes.metrics)
+    return Results(parts, scores, model, None, *shown)
 
 
 def prepare(run: Run[AppsJob], tables: Tables) -> list[Result]:
@@ -48,7 +50,11 @@ def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
     scores = score_everyone(people, model)
     assert run.version
     report = [evaluation.recall_advice(run.version), scoring.summarise_scores(scores, model)]
-    return Results([*report, model, sessions, apps], scores)
+    shown = (
+        partial(features.scan_people, people),
+        partial(read_gains, run.version.record["metrics"]),
+    )
+    return Results([*report, model, sessions, apps], scores, None, None, *shown)
 
 
 def find_outcomes(run: Run[AppsJob], tables: Tables, past: PastScores) -> Outcomes:

@@ -1,6 +1,7 @@
 """From shared bookings to ties to families."""
 
 from dataclasses import replace
+from functools import partial
 
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.families import FamiliesJob
@@ -25,7 +26,8 @@ def train(run: Run[FamiliesJob], tables: Tables) -> Results:
     report = accuracy.evaluate(tested, labelled, model, job.seed)
     found = scoring.find_families(ties, model, scoring.recall_families(job.name))
     parts = [scoring.summarise_scores(found, model), report, ties, labelled]
-    return Results(parts, found, scoring.complete_model(model, found))
+    shown = ties.scan_features, partial(scoring.weigh_features, ties, model)
+    return Results(parts, found, scoring.complete_model(model, found), None, *shown)
 
 
 def prepare(run: Run[FamiliesJob], tables: Tables) -> tuple[Ties, Labelled]:
@@ -37,7 +39,8 @@ def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Resu
     """Find the families with a stored model."""
     ties = _build(run, tables, model.categories)
     found = scoring.find_families(ties, model, scoring.recall_families(run.job.name))
-    return Results([scoring.summarise_scores(found, model), ties], found)
+    shown = ties.scan_features, partial(scoring.weigh_features, ties, model)
+    return Results([scoring.summarise_scores(found, model), ties], found, None, None, *shown)
 
 
 def find_outcomes(run: Run[FamiliesJob], tables: Tables, past: PastScores) -> Outcomes:

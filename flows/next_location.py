@@ -46,14 +46,17 @@ def train(run: Run[NextLocationJob], tables: Tables) -> Results:
     parts = [*movement, stays.places]
     parts += [write_places(stays.places), map_places(screened), screened]
     if not job.train:
-        return Results([summarise_stays(screened), *parts], as_of=stays.day)
+        return Results(
+            [summarise_stays(screened), *parts], None, None, stays.day, lambda: screened.stays
+        )
     chosen = training.choose_model(screened, job.method, job.window, job.steps, job.seed)
     held_out = each(training.predict_held_out, [None, *training.BASELINES], chosen, screened)
     report = accuracy.evaluate_model(held_out, chosen)
     timing = evaluate_leaving(screened, job.seed)
     model = training.fit_model(chosen, screened, stays.positions)
     scores = _score(job, tables, model, stays)
-    return Results([chosen, report, timing, scores, *parts], scores, model, stays.day)
+    parts = [chosen, report, timing, scores, *parts]
+    return Results(parts, scores, model, stays.day, lambda: screened.stays)
 
 
 def prepare(run: Run[NextLocationJob], tables: Tables) -> list[Result]:
@@ -66,9 +69,11 @@ def prepare(run: Run[NextLocationJob], tables: Tables) -> list[Result]:
 def predict(run: Run[NextLocationJob], tables: Tables, model: NextLocationModel) -> Results:
     """Predict everyone's next places with a stored model."""
     job = run.job.model_copy(update={"positions": run.job.positions or model.positions})
-    stays, _, movement = trace_people(job, tables, run.as_of)
+    stays, screened, movement = trace_people(job, tables, run.as_of)
     scores = _score(job, tables, model, stays)
-    return Results([scores, *movement, stays.places], scores, as_of=stays.day)
+    return Results(
+        [scores, *movement, stays.places], scores, None, stays.day, lambda: screened.stays
+    )
 
 
 def find_outcomes(run: Run[NextLocationJob], tables: Tables, past: PastScores) -> Outcomes:

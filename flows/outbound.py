@@ -1,5 +1,6 @@
 """Who is about to travel abroad, or to churn, upgrade or respond."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from wayfolk.flows.definition import Contender, FlowDefinition
@@ -12,7 +13,7 @@ from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signallin
 from wayfolk.tasks.node import each
 from wayfolk.tasks.outbound import campaign, outcomes, planning, replanning, scoring, training
 from wayfolk.tasks.outbound.coverage import Coverage, list_about_people, measure_coverage
-from wayfolk.tasks.outbound.features import day_for_ages, describe_people
+from wayfolk.tasks.outbound.features import day_for_ages, describe_people, scan_scored
 from wayfolk.tasks.outbound.history import profile_logs
 from wayfolk.tasks.outbound.labels import Question, find_question
 from wayfolk.tasks.outbound.other_jobs import with_other_jobs
@@ -51,7 +52,8 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     report = [accuracy.result(), explain_stack(selection, model, words)]
     advice = _advise(run, scores, model, report[0].notes.metrics)
     parts = [planned, advice, split, selection, *tuned, *report, *places]
-    return Results(parts, scores, model, planned.plan.periods.as_of)
+    shown = partial(scan_scored, features), lambda: model.effects
+    return Results(parts, scores, model, planned.plan.periods.as_of, *shown)
 
 
 def prepare(run: Run[OutboundJob], tables: Tables) -> list[Result]:
@@ -80,7 +82,8 @@ def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Resu
     scores = _score(run, tables, planned, features, model)
     assert run.version
     parts = [planned, _advise(run, scores, model, run.version.record["metrics"]), model, *places]
-    return Results(parts, scores, as_of=planned.plan.periods.as_of)
+    shown = partial(scan_scored, features), lambda: model.effects
+    return Results(parts, scores, None, planned.plan.periods.as_of, *shown)
 
 
 def find_outcomes(run: Run[OutboundJob], tables: Tables, past: PastScores) -> Outcomes:

@@ -10,7 +10,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
-from wayfolk.storage.artifacts import Artifact, store
+from wayfolk.storage.artifacts import Artifact, Folder, store_fields
 from wayfolk.storage.history import BACKTEST_FILE, PastRun, list_runs
 from wayfolk.tasks.node import cached_task, node
 from wayfolk.tasks.publish.export import unquote
@@ -118,12 +118,12 @@ def read_past_scores(past: PastRun) -> PastScores:
     if (everyone := past.folder / BACKTEST_FILE).exists():
         files["scores"] = everyone
 
-    def build(folder: Path) -> None:
+    def build(folder: Folder) -> None:
         PastScores(**{name: scan_output(past, file) for name, file in files.items()}).write(folder)
 
     # Named as its sources, the files take this copy with them when they expire.
     key = [_READ_VERSION, past.folder.name, *map(Artifact.open, files.values())]
-    return store(PastScores, "derived/read_past_scores", key, build)
+    return store_fields(PastScores, "derived/read_past_scores", key, build)
 
 
 def _agree(is_compared: pl.Expr) -> pl.Expr:
@@ -144,12 +144,12 @@ def scan_output(past: PastRun, file: Path) -> pl.LazyFrame:
     """One of a run's tables, with the types that it was written from."""
     if file.suffix == ".parquet":
         return pl.scan_parquet(file, glob=False)
-    schema = {name: _read_type(kind) for name, kind in past.record["score_types"].items()}
+    schema = {name: read_type(kind) for name, kind in past.record["score_types"].items()}
     rows = pl.scan_csv(file, schema=schema, glob=False)
     return rows.with_columns(unquote(pl.col(pl.String)))
 
 
-def _read_type(name: str) -> pl.DataType:
+def read_type(name: str) -> pl.DataType:
     if name == "Datetime":
         return pl.Datetime("ms", "UTC")
     return getattr(pl, name)() if name in _PLAIN_TYPES or "Int" in name else pl.String()

@@ -1,10 +1,10 @@
 """The nodes that take a job's files into the workspace: ingest, decide, desensitize, gather."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain, groupby
-from pathlib import Path
 
-from wayfolk.storage.artifacts import Artifact, find_stored, store
+from wayfolk.storage.artifacts import Artifact, Folder, find_stored, store_fields
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.retention import note_spelling, note_tables
 from wayfolk.storage.tables import StoredFile, Table, Tables
@@ -42,26 +42,31 @@ class StoredMeaning(Artifact):
     meaning: Meaning
 
 
-def read_inputs(run: Run) -> tuple[Tables, Sources]:
+Reader = Callable[[Run], dict[str, quality.InputRead]]
+
+
+def read_inputs(run: Run, read: Reader | None = None) -> tuple[Tables, Sources]:
     """The job's inputs as tables, and the files behind them."""
     note_tables(run.job.name, run.job.retention_days, {})  # it holds even if the reading fails
     if is_dated := bool(list_dated(run)):
         wait_for_files(run)
-    inputs = read_files(run)
+    inputs = (read or read_files)(run)
     tables = gather_tables(run, inputs)
     if is_dated:
         check_day_sizes(run, tables)
-    files = [(file.part, file.planned) for read in inputs.values() for file in read.files]
+    files = [(file.part, file.planned) for one in inputs.values() for file in one.files]
     return tables, Sources(Rules.of(run), files, tables.meanings)
 
 
-def read_files(run: Run) -> dict[str, quality.InputRead]:
-    """Ingest and desensitize every file of the job, the opt-outs first."""
-    rules, (planned, meanings) = Rules.of(run), plan_inputs(run)
+def read_files(
+    run: Run, requests: list[Request] | None = None, listed: Sequence[StoredFile] = ()
+) -> dict[str, quality.InputRead]:
+    """Ingest and desensitize the job's files, or these, the opt-outs first unless `listed`."""
+    rules, (planned, meanings) = Rules.of(run), plan_inputs(run, requests)
     lists = [file for file in planned if file.request.name == "opt_out"]
     others = [file for file in planned if file.request.name != "opt_out"]
     opt_outs = _desensitize_all(lists, rules, [])
-    parts = opt_outs + _desensitize_all(others, rules, opt_outs)
+    parts = opt_outs + _desensitize_all(others, rules, [*listed, *opt_outs])
     files = list(zip(parts, lists + others, strict=True))
     is_log = {part: file.request.schema.is_log for part, file in files}
     note_tables(run.job.name, run.job.retention_days, is_log)
@@ -69,9 +74,11 @@ def read_files(run: Run) -> dict[str, quality.InputRead]:
     return {read.request.name: read for read in each(count_rows, inputs, meanings)}
 
 
-def plan_inputs(run: Run) -> tuple[list[Planned], dict[str, Meaning]]:
+def plan_inputs(
+    run: Run, requests: list[Request] | None = None
+) -> tuple[list[Planned], dict[str, Meaning]]:
     """The plan for each file, and what each input means."""
-    requests = list_files(run)
+    requests = list_files(run) if requests is None else requests
     lots = each(ingest, [requests[lot] for lot in deal_lots(requests)])
     inputs = [list(files) for _, files in groupby(chain(*lots), lambda file: file.request.name)]
     decided = each(decide, inputs, run)
@@ -104,7 +111,7 @@ def ingest(requests: list[Request]) -> list[Surveyed]:
         surveys[k] = survey
         requests[k].refuse_changed(stamps[k])
         if stamps[k]:
-            store(StoredSurvey, "derived/survey", keys[k], StoredSurvey(survey=survey).write)
+            store_fields(StoredSurvey, "derived/survey", keys[k], StoredSurvey(survey=survey).write)
     return [Surveyed(request, stamps[k], surveys[k]) for k, request in enumerate(requests)]
 
 
@@ -132,12 +139,14 @@ def _decide_further(
     if not files:
         return replace(meaning, roles=types or {})
 
-    def build(folder: Path) -> None:
+    def build(folder: Folder) -> None:
         StoredMeaning(meaning=deciding.decide_further(files, meaning, allowed, types)).write(folder)
 
-    source = files[0].request.source.model_dump(exclude={"path", "postgres"})
+    source = files[0].request.source.model_dump(exclude={"path", "postgres", "frame"})
     key = [MEANING_VERSION, [file.survey for file in files], source, files[0].request.schema]
-    return store(StoredMeaning, "derived/meaning", [*key, meaning, allowed, types], build).meaning
+    return store_fields(
+        StoredMeaning, "derived/meaning", [*key, meaning, allowed, types], build
+    ).meaning
 
 
 @node

@@ -1,6 +1,6 @@
 """What a flow's tasks hand over for publishing."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import polars as pl
 
+from wayfolk.frames import Frame
 from wayfolk.storage.artifacts import Artifact, Named
 from wayfolk.tasks.report.blocks import Block, Section
 
@@ -84,6 +85,11 @@ class Scores(Result):
     covers: list[str] = []  # the inputs all of whose people have a row, once they have a record
 
 
+def stamp_scores(rows: Frame, as_of: date, version: str | None) -> Frame:
+    """Add what is the same in every row of a run's scores."""
+    return rows.with_columns(as_of=pl.lit(as_of), model_version=pl.lit(version, pl.String))
+
+
 class Model(Result):
     """What a model version holds. Whatever is about people is `Named` as `people/...`.
 
@@ -104,6 +110,9 @@ class Results:
     scores: Scores | None = None
     model: Model | None = None
     as_of: date | None = None  # where the data decides the date
+    # For Python, which may never ask: what the model was given, and each feature's weight in it.
+    features: Callable[[], pl.LazyFrame] | None = None
+    importances: Callable[[], dict[str, float]] | None = None
 
     @property
     def notes(self) -> Notes:

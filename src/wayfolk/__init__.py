@@ -3,10 +3,18 @@
 import os
 import re
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-# Prefect reads these when it is first imported, so they are set before anything else.
+if TYPE_CHECKING:
+    from wayfolk.errors import InputError
+    from wayfolk.interface import evaluate, run, score
+    from wayfolk.jobs.loading import load_job
+    from wayfolk.loaded import LoadedModel, load_model
+    from wayfolk.tasks.publish.result import RunResult
+
+# Prefect and MLflow read these when first imported, so they are set before anything else.
 os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("PREFECT_SERVER_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY", "false")
 os.environ.setdefault("PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS", "false")
@@ -23,11 +31,32 @@ if _workers := os.environ.get("WAYFOLK_WORKERS"):
     for _name in ("POLARS_MAX_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(_name, _workers)
 
-__all__ = ["InputError", "evaluate", "load_job", "run", "score"]
+__all__ = [
+    "InputError",
+    "LoadedModel",
+    "RunResult",
+    "evaluate",
+    "load_job",
+    "load_model",
+    "run",
+    "score",
+]
+_HOMES = {
+    "InputError": "errors",
+    "LoadedModel": "loaded",
+    "RunResult": "tasks.publish.result",
+    "load_job": "jobs.loading",
+    "load_model": "loaded",
+}
+
+if not TYPE_CHECKING:  # so that an editor marks a name that is misspelt
+
+    def __getattr__(name: str) -> Any:
+        """Import the public names on first use, so that `wayfolk --help` loads nothing heavy."""
+        if name not in __all__:
+            raise AttributeError(f"module 'wayfolk' has no attribute '{name}'")
+        return getattr(import_module(f"wayfolk.{_HOMES.get(name, 'interface')}"), name)
 
 
-def __getattr__(name: str) -> Any:
-    """Import the public names on first use, so that `wayfolk --help` loads nothing heavy."""
-    if name not in __all__:
-        raise AttributeError(f"module 'wayfolk' has no attribute '{name}'")
-    return getattr(import_module("wayfolk.interface"), name)
+def __dir__() -> list[str]:
+    return [*__all__]

@@ -2,18 +2,15 @@
 
 import atexit
 import gc
-import logging
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from cyclopts import App, CycloptsError
 
 from wayfolk.commands import drafting, examples, managing, running, serving
+from wayfolk.console import start_console
 from wayfolk.errors import WayfolkError
-from wayfolk.progress import print_line
 from wayfolk.storage.workspace import workspace
 from wayfolk.tasks.scrubbing import scrubbed
 
@@ -39,35 +36,6 @@ COMMANDS += [
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 app.command(managing.models).sort_key = COMMANDS.index(serving.serve) + 0.5
-
-
-class _Progress(logging.Handler):
-    """Prints notices, and each step once with the time at which it began."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.started, self.step = time.monotonic(), ""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
-        if record.name != "wayfolk.progress":
-            print_line(message)
-        elif message != self.step:
-            self.step = message
-            print_line(f"{time.monotonic() - self.started:6.1f} s  {message}")
-
-
-@contextmanager
-def start_console() -> Iterator[None]:
-    """Show our own progress in place of Prefect's log, which still reaches its UI."""
-    os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    logger, handler = logging.getLogger("wayfolk"), _Progress()
-    logger.setLevel(logging.INFO)
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def main(arguments: list[str] | None = None) -> int:

@@ -24,9 +24,14 @@ def naming_step(name: str) -> Iterator[None]:
         _step.reset(token)
 
 
+def has_screen() -> bool:
+    """Whether the standard error is a terminal or a notebook."""
+    return _is_notebook() or bool(sys.stderr and sys.stderr.isatty())
+
+
 def is_watched() -> bool:
     """Whether a bar would be drawn here."""
-    return bool(_step.get()) and (_is_notebook() or bool(sys.stderr and sys.stderr.isatty()))
+    return bool(_step.get()) and has_screen()
 
 
 def track(

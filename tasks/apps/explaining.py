@@ -92,7 +92,7 @@ def rank_by_splits(
     return pl.DataFrame({"Feature": names, "Gain": gains})
 
 
-@cached_task(version=2)
+@cached_task(version=3)
 def explain_model(split: Split, model: AppsModel) -> Result:
     """The report's sections on the blend's weights and on what tells most."""
     encoder, classifier = model.estimator.encoder_, model.estimator.classifier_
@@ -122,7 +122,13 @@ def explain_model(split: Split, model: AppsModel) -> Result:
         "What the model is made of", text, blocks.table(rows), whose=blocks.LABELLED
     )
     sections = [blend, telling] if rows else [telling]
-    return Result(notes=Notes(sections=sections, metrics={"blend_weights": weights}))
+    metrics = {"blend_weights": weights, "feature_gains": ranks.rows()}
+    return Result(notes=Notes(sections=sections, metrics=metrics))
+
+
+def read_gains(metrics: dict[str, Any]) -> dict[str, float]:
+    """The features' gains, as the report charts them. A model of format 1 kept none."""
+    return dict(metrics.get("feature_gains", ()))
 
 
 @cached_task(version=2)

@@ -203,6 +203,11 @@ class People(Result):
     sensitive: pl.DataFrame  # the apps that were left out
 
 
+def scan_people(shards: list[People]) -> pl.LazyFrame:
+    """Everyone's features."""
+    return pl.concat(shard.rows for shard in shards).drop("_fingerprint")
+
+
 def list_apps(installs: pl.DataFrame, sessions: pl.DataFrame) -> pl.DataFrame:
     """The parallel lists `apps`, `launches` and `seconds`. An app that was used is installed.
 

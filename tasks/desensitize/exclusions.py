@@ -1,15 +1,15 @@
 """Who is kept out of a run: the people who opted out, and those who were erased."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from functools import lru_cache
 
 import polars as pl
 
 from wayfolk.migrations import erasures
 from wayfolk.storage.retention import Spelling, open_ledger
 from wayfolk.storage.tables import StoredFile
-from wayfolk.storage.workspace import forgotten_file
+from wayfolk.storage.workspace import forgotten_file, is_in_memory, stamp_erasures
 from wayfolk.tasks.desensitize.ids import Ids
 
 _KEYS = dict.fromkeys(["person_id", "whole", "national"], pl.String())
@@ -30,9 +30,21 @@ class Exclusions:
     old_spellings: list[Spelling] = field(default_factory=list)  # of the erasures of format 1
 
     @classmethod
-    def read(cls, opt_outs: Sequence[StoredFile]) -> Self:
+    def read(cls, opt_outs: Sequence[StoredFile]) -> "Exclusions":
         """The workspace's erasures, and the rows of the job's opt-out lists."""
-        read = (pl.read_parquet(file, glob=False) for part in opt_outs for file in part.row_files)
+        if is_in_memory():
+            return cls._recall(tuple(opt_outs), stamp_erasures())
+        return cls._read(opt_outs)
+
+    @classmethod
+    @lru_cache(maxsize=8)
+    def _recall(cls, opt_outs: tuple[StoredFile, ...], erasures: Hashable) -> "Exclusions":
+        """A loaded model asks at each call."""
+        return cls._read(opt_outs)
+
+    @classmethod
+    def _read(cls, opt_outs: Sequence[StoredFile]) -> "Exclusions":
+        read = (rows.collect() for part in opt_outs for rows in part.scan_batches())
         lists = [rows.rename(lambda name: name.removeprefix("person_id_")) for rows in read]
         opted_out = pl.concat([_LISTED.to_frame(), *lists], how="diagonal")
         if not forgotten_file().exists():

@@ -3,12 +3,11 @@
 import math
 from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from wayfolk.storage.artifacts import Artifact, store
+from wayfolk.storage.artifacts import Artifact, Folder, store_fields
 from wayfolk.storage.tables import StoredFile, write_rows
 
 VERSION = 1  # as a cached task's
@@ -35,13 +34,15 @@ def drop_repeats(parts: list[StoredFile]) -> list[StoredFile]:
     kept = list(parts)
     for group in _group_overlapping(parts):
         held = [parts[k] for k in group]
-        if sum(len(part.fingerprint_files) for part in held) < 2:
+        if sum(len(part.list_fingerprints()) for part in held) < 2:
             continue
-        repeats = store(Repeats, "derived/find_repeats", [VERSION, held], partial(_find, held))
+        repeats = store_fields(
+            Repeats, "derived/find_repeats", [VERSION, held], partial(_find, held)
+        )
         for (place,), rows in repeats.rows.group_by("part"):
             build = partial(_copy_without, held[place], rows)
             key = [VERSION, held[place], repeats, place]
-            kept[group[place]] = store(StoredFile, "derived/drop_repeats", key, build)
+            kept[group[place]] = store_fields(StoredFile, "derived/drop_repeats", key, build)
     return kept
 
 
@@ -60,16 +61,16 @@ def _group_overlapping(parts: list[StoredFile]) -> Iterator[list[int]]:
     yield sorted(group)
 
 
-def _find(parts: list[StoredFile], folder: Path) -> None:
+def _find(parts: list[StoredFile], folder: Folder) -> None:
     files = [
-        (k, *batch) for k, part in enumerate(parts) for batch in enumerate(part.fingerprint_files)
+        (k, *batch) for k, part in enumerate(parts) for batch in enumerate(part.list_fingerprints())
     ]
     passes = sum(part.tally.rows for part in parts) // AT_ONCE + 1
     found = [pl.DataFrame(schema=dict.fromkeys(["part", "batch", "row"], pl.Int64))]
     for turn in range(passes):
         taken, rows = [], []
-        for _, _, file in files:
-            whole = np.load(file, mmap_mode="r")[1]
+        for _, _, read in files:
+            whole = read()[1]
             rows.append(np.flatnonzero(whole % passes == turn) if passes > 1 else None)
             taken.append(np.array(whole if rows[-1] is None else whole[rows[-1]]))
         marked = np.split(
@@ -84,16 +85,17 @@ def _find(parts: list[StoredFile], folder: Path) -> None:
     Repeats(rows=pl.concat(found)).write(folder)
 
 
-def _copy_without(part: StoredFile, repeats: pl.DataFrame, folder: Path) -> None:
+def _copy_without(part: StoredFile, repeats: pl.DataFrame, folder: Folder) -> None:
     tally, content = part.tally, 0
-    for batch, (file, hashes) in enumerate(
-        zip(part.row_files, part.fingerprint_files, strict=True)
+    for batch, (scan, read_hashes) in enumerate(
+        zip(part.scan_batches(), part.list_fingerprints(), strict=True)
     ):
-        rows = pl.read_parquet(file, glob=False)
+        rows = scan.collect()
         is_kept = np.ones(len(rows), bool)
         is_kept[repeats.filter(batch=batch)["row"].to_numpy()] = False
-        write_rows(folder, batch, rows.filter(is_kept), None)
-        content += int(np.load(hashes)[0, is_kept].sum())
+        lines = part.batches[batch].lines[is_kept] if part.batches else None
+        write_rows(folder, batch, rows.filter(is_kept), None, lines)
+        content += int(read_hashes()[0, is_kept].sum())
     tally.rows, tally.content = tally.rows - len(repeats), content % 2**64
     tally.repeated += len(repeats)
-    StoredFile(**part.fields(tally=tally)).write(folder)
+    StoredFile(**part.fields(tally=tally, batches=None)).write(folder)

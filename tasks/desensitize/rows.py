@@ -38,6 +38,7 @@ class Piece:
     tally: Tally
     rejected: dict[str, np.ndarray]  # the lines that each rule struck
     rows: pl.DataFrame = field(default_factory=pl.DataFrame)  # by the person's first byte
+    lines: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # of the rows
     fingerprints: np.ndarray | None = None  # of each row: as stored, and of the whole line
     people: list[np.ndarray] = field(default_factory=list)  # each one's number, and their rows
     variants: list[pl.DataFrame] = field(default_factory=list)
@@ -154,6 +155,7 @@ class _Cleaning:
         start = 0
         for piece, own in zip(self.pieces, kept, strict=True):
             piece.rows, start = rows.slice(start, len(own)), start + len(own)
+            piece.lines = self.joined.lines[own]
             piece.fingerprints = None if self.file.is_numbered else fingerprints[:, own]
             piece.rejected = {rule: lines for rule, lines in piece.rejected.items() if len(lines)}
             piece.tally.rejected = Counter({rule: len(one) for rule, one in piece.rejected.items()})

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from wayfolk.storage.artifacts import find_stored, store
+from wayfolk.progress import track
+from wayfolk.storage.artifacts import Folder, find_stored, store_fields
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.tables import StoredFile, write_rows
 from wayfolk.storage.tally import Tally
@@ -32,7 +32,9 @@ def store_files(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) 
     if new := [k for k in range(len(files)) if k not in stored]:
         reader = RowReader([files[k] for k in new], rules, Exclusions.read(opt_outs))
         for k, pieces in zip(new, reader.read_files(), strict=True):
-            stored[k] = store(StoredFile, name, keys[k], partial(_write_file, files[k], pieces))
+            stored[k] = store_fields(
+                StoredFile, name, keys[k], partial(_write_file, files[k], pieces)
+            )
         pa.default_memory_pool().release_unused()  # no later step takes memory from Arrow's pool
     return [stored[k] for k in range(len(files))]
 
@@ -45,20 +47,21 @@ def store_blank(file: Planned, meaning: Meaning, rules: Rules) -> StoredFile:
     columns |= {name_other(header): Reading([0], role) for header, role in meaning.roles.items()}
     plan = Plan(replace(file.plan.layout, header=(), width=1), columns)
 
-    def build(folder: Path) -> None:
+    def build(folder: Folder) -> None:
         write_rows(folder, 0, RowReader([replace(file, plan=plan)], rules).read_nothing(), None)
         StoredFile(tally=Tally()).write(folder)
 
-    return store(StoredFile, "derived/store_blank", [VERSION, plan, schema, rules], build)
+    return store_fields(StoredFile, "derived/store_blank", [VERSION, plan, schema, rules], build)
 
 
-def _write_file(file: Planned, pieces: Iterable[Piece], folder: Path) -> None:
+def _write_file(file: Planned, pieces: Iterable[Piece], folder: Folder) -> None:
     tally, variants = Tally(title_lines=file.plan.layout.skip_rows), []
     rejected: dict[str, list[np.ndarray]] = defaultdict(list)
     people = StoredFile.people
     try:
-        for batch, piece in enumerate(pieces):
-            write_rows(folder, batch, piece.rows, piece.fingerprints)
+        counted = track(pieces, file.plan.layout.format.rows, "rows", lambda one: len(one.rows))
+        for batch, piece in enumerate(counted):
+            write_rows(folder, batch, piece.rows, piece.fingerprints, piece.lines)
             tally.add(piece.tally)
             variants += piece.variants
             people = add_people([people, *piece.people])

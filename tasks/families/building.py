@@ -54,9 +54,15 @@ class Ties(Result):
 
     def read_network(self) -> TieNetwork:
         people, ends = len(self.roster), _ends(self.rows.select("a", "b").collect())
-        features = np.load(self.folder / "features.npy", mmap_mode="r")
+        features = np.load(self.folder / "features.npy", "r") if self.is_on_disk else self.features
         triangles = Triangles(self.triangle_start, self.triangle_sides)
         return TieNetwork(people, ends, self.names, features, triangles)
+
+    def scan_features(self) -> pl.LazyFrame:
+        """Each tie's two people and its features."""
+        network = self.read_network()
+        features = pl.from_numpy(np.asarray(network.features), self.names, orient="row")
+        return self.name_ends(network.ends).hstack(features.fill_nan(None)).lazy()
 
     def name_ends(self, ends: np.ndarray) -> pl.DataFrame:
         ids = self.roster["person_id"]

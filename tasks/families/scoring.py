@@ -1,5 +1,6 @@
 """The nodes that give every person a family, and every family a type and an id that lasts."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
 from wayfolk.models.families.grouping import group_people
-from wayfolk.models.families.network import UNKNOWN, TieNetwork
+from wayfolk.models.families.network import UNKNOWN, TieNetwork, label_components
 from wayfolk.models.families.rules import WeakRules, mark_crowded
 from wayfolk.sensitive import ADULT_AGE, MIN_GROUP
 from wayfolk.storage.artifacts import Named
@@ -23,6 +24,7 @@ from wayfolk.tasks.report import blocks, charts
 from wayfolk.tasks.results import Notes, Result, Scores
 
 TIES_TO_LABEL = 500
+WEIGHED_PEOPLE = 3000
 GENERATION_YEARS = 16
 ID_DIGITS = 16
 LARGEST_SHOWN_SIZE = 7
@@ -126,6 +128,24 @@ def infer_ties(
             is_crowded, WeakRules().infer(network, known), probability
         ), is_crowded.sum()
     return probability, 0
+
+
+def weigh_features(ties: Ties, model: TieModel) -> dict[str, float]:
+    """How far shuffling each feature moves a tie's probability, among some whole groups."""
+    network = ties.read_network()
+    groups = label_components(network.ends, network.people)
+    is_tied = np.bincount(network.ends.ravel(), minlength=network.people) > 0
+    last = np.sort(groups[is_tied])[:WEIGHED_PEOPLE].max(initial=-1)
+    if not len(network := network.among(is_tied & (groups <= last))[0]):
+        return {}
+    order, weights = np.random.default_rng(0).permutation(len(network)), {}
+    usual = model.classifier.infer(network)
+    for name in model.classifier.features:
+        shuffled, column = np.array(network.features), network.names.index(name)
+        shuffled[:, column] = shuffled[order, column]
+        moved = model.classifier.infer(replace(network, features=shuffled))
+        weights[name] = float(np.abs(moved - usual).mean())
+    return weights
 
 
 def rank_for_labelling(ends: np.ndarray, probability: np.ndarray) -> pl.Series:

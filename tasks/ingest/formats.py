@@ -25,7 +25,7 @@ END_ROWS = 10  # and a footer among these
 _WORKBOOK = "xl/workbook."
 _END_BYTES = 16384
 
-Kind = Literal["text", "parquet", "excel", "postgres"]
+Kind = Literal["text", "parquet", "excel", "postgres", "frame"]
 Rows = list[list[str]]
 
 

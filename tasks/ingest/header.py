@@ -2,6 +2,7 @@
 
 import csv
 import hmac
+from contextlib import nullcontext
 from dataclasses import replace
 
 import pyarrow as pa
@@ -30,15 +31,14 @@ def find_layout(request: Request) -> Layout:
         header, fingerprint = describe_query(query, request.timezone)
         file_format = FileFormat("postgres", fingerprint)  # a live table has more rows at each pass
         return Layout(file_format, tuple(map(mask_ids, header)), len(header), query=query)
-    with formats.explained(request):
-        kind = formats.find_kind(request)
+    with formats.explained(request) if request.source.path else nullcontext():
+        kind = formats.find_kind(request) if request.source.path else "frame"
         if request.source.pattern and kind != "text":
             raise InputError(
                 f"{request.file_name}: `pattern` is for lines of text, and this is {kind}. "
                 f"Take it out of [inputs.{request.name}]."
             )
-        lay_out = {"text": _lay_out_text, "excel": _lay_out_sheet, "parquet": _lay_out_parquet}
-        layout = lay_out[kind](request)
+        layout = _LAY_OUT[kind](request)
     if layout.width > MAX_COLUMNS:
         raise InputError(
             f"{request.file_name}: it has {layout.width:,} columns, and the limit is "
@@ -47,6 +47,16 @@ def find_layout(request: Request) -> Layout:
     if not layout.width:
         return replace(layout, skip_rows=layout.format.rows or 0)
     return _add_path_columns(request, layout)
+
+
+def _lay_out_frame(request: Request) -> Layout:
+    frame = request.frame
+    return Layout(
+        FileFormat("frame", str(request.source.frame), rows=frame.rows),
+        header=tuple(map(mask_ids, frame.headers)),
+        width=len(frame.headers),
+        unreadable=tuple(frame.unreadable),
+    )
 
 
 def _lay_out_parquet(request: Request) -> Layout:
@@ -154,3 +164,11 @@ def _add_path_columns(request: Request, layout: Layout) -> Layout:
         width=layout.width + len(added),
         path_columns=len(added),
     )
+
+
+_LAY_OUT = {
+    "text": _lay_out_text,
+    "excel": _lay_out_sheet,
+    "parquet": _lay_out_parquet,
+    "frame": _lay_out_frame,
+}

@@ -71,6 +71,10 @@ class InputRead:
         return self.files[0].planned.request
 
     @property
+    def is_about_people(self) -> bool:
+        return bool(self.request.schema.people_columns)
+
+    @property
     def source(self) -> str:
         """For messages, such as `calls-01.csv and 29 more`."""
         first, *more = self.used or self.files

@@ -1,4 +1,4 @@
-"""The cells of a file or a query, in batches, before they are given any meaning."""
+"""The cells of a file, a query or a frame, in batches, before they are given any meaning."""
 
 import atexit
 import time
@@ -165,6 +165,8 @@ def _read_pieces(
 ) -> Iterator[pa.RecordBatch]:
     if layout.query:
         return read_query(layout.query, positions, request.timezone)
+    if layout.format.kind == "frame":
+        return request.frame.read(positions)
     if layout.pattern:
         return _match_lines(request, layout, layout.pattern, positions, ragged)
     if layout.format.kind == "parquet":

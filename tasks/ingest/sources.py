@@ -1,4 +1,4 @@
-"""Which files, or which query, an input stands for on a given day."""
+"""Which files, which query or which frame an input stands for on a given day."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -12,6 +12,7 @@ from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import Schema
 from wayfolk.tasks.ingest import paths
+from wayfolk.tasks.ingest.frames import Frame, call_frame, find_frame
 from wayfolk.tasks.ingest.listing import File, list_files, show_path
 from wayfolk.tasks.ingest.s3 import S3Object
 from wayfolk.tasks.ingest.table_formats import refuse_stale_files
@@ -37,8 +38,13 @@ class Request:
 
     @property
     def size(self) -> int | None:
-        """Bytes, as stored. A query has none."""
-        return None if self.source.postgres else File(self.path, self.listed).size
+        """Bytes, as stored. A query or a frame has none."""
+        return File(self.path, self.listed).size if self.source.path else None
+
+    @property
+    def frame(self) -> Frame:
+        """The caller's rows, for as long as they are lent."""
+        return find_frame(self.name, str(self.source.frame))
 
     def read_path_columns(self) -> dict[str, str | None]:
         """The columns that the file's path gives. Their values are raw."""
@@ -68,6 +74,8 @@ class Request:
         """What changes when the file is written to or replaced. A query has none."""
         if self.source.postgres:
             return []
+        if self.source.frame:
+            return [self.source.frame]
         if self.listed:
             return [self.listed.size, self.listed.etag]
         status = self.path.stat()
@@ -75,7 +83,8 @@ class Request:
 
     def refuse_changed(self, stamp: list[int | str]) -> None:
         """Stop if the file is no longer the one that had this stamp. S3 checks at each read."""
-        if stamp and not self.listed and (not self.path.exists() or self.stamp() != stamp):
+        is_on_disk = self.source.path and not self.listed
+        if stamp and is_on_disk and (not self.path.exists() or self.stamp() != stamp):
             raise InputError(
                 f"{self.file_name}: the file changed while it was read. "
                 "Run again once it is complete."
@@ -85,7 +94,9 @@ class Request:
 def find_sources(
     name: str, source: Input, day: date, is_log: bool, retention_days: int | None = None
 ) -> list[tuple[File, Input]]:
-    """Each file with its input. For a query, the path is only what messages call it."""
+    """Each file with its input. A query's or a frame's path is only what messages call it."""
+    if source.frame:
+        return [(File(Path(call_frame(name))), source)]
     if source.postgres:
         query = source.postgres.model_copy(update={"query": fill_date(source.postgres.query, day)})
         called = File(Path(f"the query for {name}"))

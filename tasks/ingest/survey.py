@@ -227,7 +227,7 @@ def _may_be_unmapped(request: Request) -> bool:
 
 def _doubt_mark(layout: Layout) -> Evidence:
     """What `1,234` or `1.234` shows. Where semicolons part the fields, either mark is as likely."""
-    if layout.format.kind != "text":
+    if layout.format.kind not in ("text", "frame"):
         return Evidence.of(".")
     return Evidence(notation.MARKS, notation.MARKS if layout.separator == ";" else (".",))
 

@@ -27,7 +27,7 @@ from wayfolk.tasks.outbound.periods import DAY
 from wayfolk.tasks.outbound.planning import Plan, Planned
 from wayfolk.tasks.outbound.population import list_at_cutoff, list_over_time
 from wayfolk.tasks.outbound.records import LISTED, sort_records, sort_sightings, sort_stays
-from wayfolk.tasks.splitting import Features
+from wayfolk.tasks.splitting import Features, list_features
 
 
 @cached_task(version=2)
@@ -69,6 +69,12 @@ def describe_people(
         _has_age=age.is_not_null(),
     )
     return Features(rows=_mark_latest(rows.drop("_age", "_cutoff")).lazy())
+
+
+def scan_scored(shards: list[Features]) -> pl.LazyFrame:
+    """`person_id` and the features of each row that is scored."""
+    rows = pl.concat(shard.rows for shard in shards).filter("_is_scored")
+    return rows.select("person_id", *list_features(rows.collect_schema().names()))
 
 
 def day_for_ages(tables: Tables, day: date) -> date | None:

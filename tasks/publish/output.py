@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
 from typing import Any, cast
@@ -28,6 +27,7 @@ from wayfolk.tasks.ingest.sources import fill_date
 from wayfolk.tasks.node import announce, find_flow_run, node
 from wayfolk.tasks.publish.export import export_run, reveal_ids, write_table
 from wayfolk.tasks.publish.postgres import write_scores
+from wayfolk.tasks.publish.result import RunResult
 from wayfolk.tasks.report.blocks import format_cell, format_interval, format_share
 from wayfolk.tasks.report.inputs import (
     REJECTED_FILE,
@@ -36,31 +36,13 @@ from wayfolk.tasks.report.inputs import (
     list_rejected,
 )
 from wayfolk.tasks.report.page import draw_chart, render_page
-from wayfolk.tasks.results import Notes, Results
+from wayfolk.tasks.results import Notes, Results, stamp_scores
 from wayfolk.tasks.runs import Run, Version
 
 CHARTS = 3
 METRICS = 60
 MANY_REJECTED = 0.01  # of an input's rows, from which the top of the report says so
 _progress: ContextVar[UUID] = ContextVar("progress")
-
-
-@dataclass(frozen=True)
-class RunResult:
-    """What a run made."""
-
-    folder: Path
-    model_version: str | None
-    as_of: date
-    headline: str
-    alerts: list[str]
-    metrics: dict[str, Any]
-    scores: Path | None
-    own_folder: Path  # in the workspace, also where `folder` is the run's `out`
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "report.html"
 
 
 @node
@@ -80,6 +62,7 @@ def store_model(run: Run, tables: Tables, results: Results, draft: Path) -> None
         "columns": {name: table.others for name, table in tables.tables.items()},
         "headline": results.notes.headline,
         "metrics": results.notes.metrics,
+        "score_types": _name_types(results.scores.rows) if results.scores else {},
     }
     spelt = next((table.spellings for table in tables.tables.values() if table.spellings), Version)
     Version(
@@ -114,8 +97,7 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
     record["job"] = mask_paths(run.job.model_dump(mode="json"))
     record |= {"trial": run.is_trial, "is_dated": bool(run.label_day)}
     record["row_files"] = [*outputs, BACKTEST_FILE]
-    types = outputs[scores].collect_schema() if scores else {}
-    record["score_types"] = {name: str(dtype.base_type()) for name, dtype in types.items()}
+    record["score_types"] = _name_types(outputs[scores]) if scores else {}
     with scratch(folder.parent) as partial:
         write_json(partial / "metrics.json", metrics)
         write_json(partial / "quality.json", {"inputs": inputs} | notes.quality | notices)
@@ -181,6 +163,10 @@ def _doubt_inputs(inputs: dict[str, Any]) -> Notes:
     return Notes(doubts=doubts)
 
 
+def _name_types(rows: pl.LazyFrame) -> dict[str, str]:
+    return {name: str(dtype.base_type()) for name, dtype in rows.collect_schema().items()}
+
+
 def _find_as_of(run: Run, results: Results) -> date:
     return results.as_of or run.day
 
@@ -206,9 +192,7 @@ def _list_output_tables(
 def _stamp_scores(results: Results, about: dict[str, Any]) -> pl.LazyFrame | None:
     if results.scores is None:
         return None
-    return results.scores.rows.with_columns(
-        as_of=pl.lit(about["as_of"]), model_version=pl.lit(about["model_version"], pl.String)
-    )
+    return stamp_scores(results.scores.rows, about["as_of"], about["model_version"])
 
 
 def _move_links(run: Run, folder: Path, out: Path | None) -> None:

@@ -14,7 +14,7 @@ from wayfolk.errors import InputError
 
 if TYPE_CHECKING:
     from wayfolk.jobs.job import Job
-    from wayfolk.tasks.publish.output import RunResult
+    from wayfolk.tasks.publish.result import RunResult
 
 JobFile = Annotated[Path, Parameter(help="A job file.")]
 Out = Annotated[Path | None, Parameter(help="A folder for a copy of the output.")]

@@ -89,7 +89,7 @@ InputPath = Annotated[
     PlainSerializer(spell_path, when_used="json"),
 ]
 Header = str | PositiveInt
-SOURCES = ("path", "postgres", "job")  # the keys of an input that say where its rows are
+SOURCES = ("path", "postgres", "frame", "job")  # the keys of an input that say where its rows are
 GROUPS = ("logs", "tables")  # of inputs that the user names, as in [inputs.logs.orders]
 
 
@@ -111,6 +111,8 @@ class Input(Settings):
     """A file, glob or folder, from the job file or at s3://. It may hold `{date}` or `{column}`."""
     postgres: Query | None = None
     """In place of `path`: a query to PostgreSQL."""
+    frame: str | None = None
+    """Set by Python's `inputs=`, in place of `path`: the fingerprint of a frame."""
     columns: dict[str, Header | list[Header]] = {}
     """Our column = yours: a header, a list of headers, or a position from 1 if there is none."""
     ignore: list[str] = []
@@ -145,6 +147,11 @@ class Input(Settings):
         """Whether `{date}` decides what is read."""
         return "{date}" in (self.postgres.query if self.postgres else str(self.path))
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether the reader takes its rows from somewhere."""
+        return bool(self.path or self.postgres or self.frame)
+
     def headers_of(self, ours: str) -> list[Header]:
         """The headers or positions that one of our columns is mapped to."""
         headers = self.columns[ours]
@@ -157,7 +164,7 @@ class Input(Settings):
 
     @model_validator(mode="after")
     def _take_one_source(self) -> Self:
-        if (self.path is None) == (self.postgres is None):
+        if [self.path, self.postgres, self.frame].count(None) != 2:
             raise ValueError("give a `path`, or else a `postgres` query.")
         return self
 
@@ -194,8 +201,6 @@ class Inputs(Settings):
     """People (`person_id`) who are removed from every other input."""
 
     def given(self) -> dict[str, Input]:
-        """The files and queries that the job names."""
+        """The files, queries and frames that the job names."""
         sources = flatten_inputs(dict(self)).items()
-        return {
-            n: one for n, one in sources if isinstance(one, Input) and (one.path or one.postgres)
-        }
+        return {n: one for n, one in sources if isinstance(one, Input) and one.has_rows}

@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from wayfolk.errors import InputError
 from wayfolk.jobs.database import ScoreTable
 from wayfolk.jobs.inputs import SOURCES, Input, Inputs, flatten_inputs
 from wayfolk.jobs.schedule import Schedule
@@ -95,6 +96,11 @@ class Job(Settings):
         return any(source.is_dated for source in self.inputs.given().values())
 
     @property
+    def has_frames(self) -> bool:
+        """Whether any input is in the caller's memory."""
+        return any(source.frame for source in self.inputs.given().values())
+
+    @property
     def is_trial(self) -> bool:
         """Whether an input that the job's file names was overridden."""
         return self._is_trial
@@ -128,13 +134,37 @@ class Job(Settings):
         if scoring:
             instead = settings.setdefault("score", {}).setdefault("inputs", {})
             for name, path in paths.items():
-                instead[name] = _replace_source(instead.get(name), {"path": path})
+                instead[name] = replace_source(instead.get(name), {"path": path})
         else:
             for name, path in paths.items():
-                _lay_over(settings["inputs"], name, {"path": path})
+                lay_over(settings["inputs"], name, {"path": path})
+        return self.with_settings(settings)
+
+    def name_inputs(self) -> list[str]:
+        """The whole name of each input that the job has or could have."""
+        return list(flatten_inputs(dict(self.inputs)))
+
+    def with_sources(self, sources: dict[str, dict[str, Any]]) -> Self:
+        """This job with other rows for some inputs. It is quick, since it checks nothing."""
+        inputs, held = self.inputs.model_copy(), flatten_inputs(dict(self.inputs))
+        for name, source in sources.items():
+            if not isinstance(old := held[name] or Input.model_construct(), Input):
+                raise InputError(f"[inputs.{name}] is no table, so name its file in the job.")
+            blank = dict.fromkeys(type(old).model_fields.keys() & set(SOURCES))
+            group, _, key = name.rpartition(".")
+            new = old.model_copy(update=blank | source)
+            setattr(inputs, group or key, getattr(inputs, group) | {key: new} if group else new)
+        return self.model_copy(update={"inputs": inputs})
+
+    def with_settings(self, settings: dict[str, Any]) -> Self:
+        """A job of the same file and class."""
         job = self.model_validate(settings, context={"folder": self.folder})
-        job._file = self._file
+        job._file, job._is_trial = self._file, self._is_trial
         return job
+
+    def for_everyone(self) -> Self:
+        """This job with no list cut from its scores."""
+        return self
 
     def as_trial(self) -> Self:
         trial = self.model_copy()
@@ -159,7 +189,7 @@ class Job(Settings):
         """This job with `[score.inputs]` laid over its inputs."""
         sources: dict[str, Any] = self.inputs.model_dump()
         for name, source in self.score.inputs.items():
-            _lay_over(sources, name, source.model_dump(exclude_defaults=True))
+            lay_over(sources, name, source.model_dump(exclude_defaults=True))
         return self.model_copy(update={"inputs": self.inputs.model_validate(sources)})
 
     @field_validator("timezone")
@@ -182,18 +212,18 @@ class Job(Settings):
 
     @model_validator(mode="after")
     def _know_the_scoring_inputs(self) -> Self:
-        names = list(flatten_inputs(dict(self.inputs)))
+        names = self.name_inputs()
         for name in self.score.inputs.keys() - set(names):
             raise ValueError(f"score.inputs: unknown input '{name}'. {suggest(name, names)}")
         return self
 
 
-def _lay_over(sources: dict[str, Any], name: str, given: dict[str, Any]) -> None:
+def lay_over(sources: dict[str, Any], name: str, given: dict[str, Any]) -> None:
     group, _, key = name.rpartition(".")
     held = sources[group] if group else sources
-    held[key] = _replace_source(held.get(key), given)
+    held[key] = replace_source(held.get(key), given)
 
 
-def _replace_source(held: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
+def replace_source(held: dict[str, Any] | None, given: dict[str, Any]) -> dict[str, Any]:
     """An input keeps its other keys, such as its columns."""
     return {key: value for key, value in (held or {}).items() if key not in SOURCES} | given

@@ -77,7 +77,7 @@ class TableInput(Input):
 
     @model_validator(mode="after")
     def _take_one_source(self) -> Self:
-        if [self.path, self.postgres, self.job].count(None) != 2:
+        if [self.path, self.postgres, self.frame, self.job].count(None) != 3:
             raise ValueError("give one of `path`, a `postgres` query and `job`.")
         return self
 
@@ -258,6 +258,9 @@ class OutboundJob(StayRules, Job):
         named = super().named_outcome()
         names_labels = self.inputs.labels or self.outcome.log or "columns.label" in named
         return self.describe_outcome() if names_labels else named
+
+    def for_everyone(self) -> Self:
+        return self.model_copy(update={"output": self.output.model_copy(update={"top": None})})
 
     def for_learning(self) -> Self:
         """This job without what does not shape a model, so that stored work outlives a change."""

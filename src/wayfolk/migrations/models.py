@@ -90,7 +90,7 @@ def match_training_rows(
 
     Format 1 took polars' hash of the row with its text as written, which only the file has now.
     """
-    if Version.open(model.folder).record["format"] > 1:
+    if not run.version or run.version.record["format"] > 1:
         return model
 
     def build(folder: Path) -> None:

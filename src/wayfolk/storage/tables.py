@@ -2,11 +2,11 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,7 +14,7 @@ import polars as pl
 from wayfolk.cores import available_cores
 from wayfolk.frames import explode_lists
 from wayfolk.schemas import FLAGS
-from wayfolk.storage.artifacts import Artifact
+from wayfolk.storage.artifacts import Artifact, Folder
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning
 from wayfolk.storage.tally import Tally
@@ -28,6 +28,12 @@ ROW_GROUP = 65_536  # small enough that a shard reads little of its neighbours
 RARE = "a rare value"  # what stands for all text that too few people share
 
 
+class HeldBatch(NamedTuple):
+    rows: pl.DataFrame
+    fingerprints: np.ndarray | None
+    lines: np.ndarray
+
+
 class StoredFile(Artifact):
     """One input file's pseudonymised rows, in batches."""
 
@@ -35,6 +41,7 @@ class StoredFile(Artifact):
     variants: pl.LazyFrame | None = None  # of each `person` whose id could be another's too
     people: np.ndarray = np.empty((2, 0), np.int64)  # each pseudonym's first 60 bits, and its rows
     rejected: np.ndarray | None = None  # the lines, in the order of the tally's rules
+    batches: list[HeldBatch] | None = None  # in place of files, where it is in memory
 
     @property
     def row_files(self) -> list[Path]:
@@ -46,15 +53,31 @@ class StoredFile(Artifact):
         ends = np.cumsum(list(counts.values()))[:-1]
         return {} if lines is None else dict(zip(counts, np.split(lines, ends), strict=True))
 
-    @property
-    def fingerprint_files(self) -> list[Path]:
-        return sorted(self.folder.glob("rows-*.npy"))
+    def scan_batches(self) -> list[pl.LazyFrame]:
+        if self.is_on_disk:
+            return [pl.scan_parquet(file, glob=False) for file in self.row_files]
+        return [batch.rows.lazy() for batch in self.batches or ()]
+
+    def list_fingerprints(self) -> list[Callable[[], np.ndarray]]:
+        """For each batch that has them, what reads them."""
+        if self.is_on_disk:
+            return [partial(np.load, file, "r") for file in sorted(self.folder.glob("rows-*.npy"))]
+        held = (batch.fingerprints for batch in self.batches or ())
+        return [one.view for one in held if one is not None]
 
 
 def write_rows(
-    folder: Path, batch: int, rows: pl.DataFrame, fingerprints: np.ndarray | None
+    folder: Folder,
+    batch: int,
+    rows: pl.DataFrame,
+    fingerprints: np.ndarray | None,
+    lines: np.ndarray | None = None,
 ) -> None:
-    """Write one batch of a `StoredFile`."""
+    """Write one batch of a `StoredFile`. Its `lines` are kept only in memory."""
+    if isinstance(folder, dict):
+        lines = np.empty(0, np.int64) if lines is None else lines
+        folder.setdefault("batches", []).append(HeldBatch(rows, fingerprints, lines))
+        return
     path = folder / f"rows-{batch:05}.parquet"
     rows.write_parquet(path, compression="lz4", row_group_size=ROW_GROUP)
     if fingerprints is not None:
@@ -87,7 +110,7 @@ class Table:
 
     @property
     def columns(self) -> list[str]:
-        return self.scan().collect_schema().names()
+        return self._scan_stored("person_id").collect_schema().names()
 
     def scan(self, by: str = "person_id", as_written: bool = False) -> pl.LazyFrame:
         """The rows whose `by` lies in this shard, in no order that can be relied on.
@@ -95,13 +118,7 @@ class Table:
         Further columns come as numbers, dates or lower-case text, which is `RARE` unless spelt
         out. `as_written`, they keep their letter case, and rare text is empty.
         """
-        # A scan of many files costs far less than many scans.
-        alike: dict[tuple, list[Path]] = defaultdict(list)
-        for part in self.parts:
-            files = part.row_files
-            alike[_read_columns(files[0])] += files
-        rows = pl.concat([self._scan_files(files, by) for files in alike.values()], how="diagonal")
-        return self.decode(rows, as_written)
+        return self.decode(self._scan_stored(by), as_written)
 
     def decode(self, rows: pl.LazyFrame, as_written: bool = False) -> pl.LazyFrame:
         """Stored rows of this input as `scan` gives them."""
@@ -151,8 +168,16 @@ class Table:
                 spelt.append(pl.when(column.is_not_null()).then(lower))
         return spelt
 
-    def _scan_files(self, files: list[Path], by: str) -> pl.LazyFrame:
-        rows = pl.scan_parquet(files, glob=False)
+    def _scan_stored(self, by: str) -> pl.LazyFrame:
+        # A scan of many files costs far less than many scans.
+        alike: dict[tuple, list[Path]] = defaultdict(list)
+        for files in (part.row_files for part in self.parts if part.is_on_disk):
+            alike[_read_columns(files[0])] += files
+        scans = [pl.scan_parquet(files, glob=False) for files in alike.values()]
+        scans += [pl.concat(part.scan_batches()) for part in self.parts if not part.is_on_disk]
+        return pl.concat([self._select_shard(rows, by) for rows in scans], how="diagonal")
+
+    def _select_shard(self, rows: pl.LazyFrame, by: str) -> pl.LazyFrame:
         stored = rows.collect_schema()
         others = {
             key: name for name in self.others if (key := f"other:{column_key(name)}") in stored

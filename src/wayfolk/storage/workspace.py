@@ -22,6 +22,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from tempfile import gettempdir
+from typing import Any
 
 from filelock import ReadWriteLock, Timeout
 from platformdirs import user_config_path
@@ -106,6 +107,16 @@ def is_in_memory() -> bool:
 def forgotten_file() -> Path:
     """The table, with the one column `person_id`, of people who were erased."""
     return workspace() / "forgotten.parquet"
+
+
+def stamp_erasures() -> tuple[Any, ...]:
+    """What changes with each erasure."""
+    path = forgotten_file()
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return (path,)
+    return path, status.st_size, status.st_mtime_ns, status.st_ino
 
 
 def read_record(path: Path, what: str) -> dict:

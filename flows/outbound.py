@@ -42,7 +42,7 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
         split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
     stack = training.make_stack(job, selection.keep, planned.plan, split)
-    tuned = [] if getattr(stack, "learners", None) else [tune_stack(split, stack, job.effort)]
+    tuned = [] if stack.is_bagged and stack.learners else [tune_stack(split, stack, job.effort)]
     fitted = fit_stack(split, tuned[0].estimator if tuned else stack)
     accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
     model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
@@ -84,10 +84,13 @@ def predict(run: Run[OutboundJob], tables: Tables, model: OutboundModel) -> Resu
 
 
 def find_outcomes(run: Run[OutboundJob], tables: Tables, past: PastScores) -> Outcomes:
-    question = find_question(tables, run.job)
+    # The scores answered the question of their own day, whatever the job asks now.
+    asked = {key: past.job[key] for key in ("horizon", "method")}
+    job = OutboundJob.model_validate(run.job.model_dump() | asked)
+    question = find_question(tables, job)
     known = tables.only(question.source) if question else tables.only("people", "labels")
     coverage = _cover(known, question)
-    return outcomes.join_outcomes(past, coverage, known, run.job.for_learning(), run.day, question)
+    return outcomes.join_outcomes(past, coverage, known, job.for_learning(), run.day, question)
 
 
 def find_losses(

@@ -25,9 +25,10 @@ def as_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pl.DataFrame:
         frame = pl.from_numpy(numbers, schema=names, orient="row")
     else:
         frame = X if isinstance(X, pl.DataFrame) else pl.from_pandas(X.rename(columns=str))
+    held = set(frame.columns)
     if reset:
         estimator.columns_, estimator.n_features_in_ = frame.columns, frame.width
-    elif missing := [name for name in estimator.columns_ if name not in frame.schema]:
+    elif missing := [name for name in estimator.columns_ if name not in held]:
         raise ValueError(f"These columns were seen in fit and are missing now: {missing}")
     return frame.select(pl.selectors.by_name(estimator.columns_))
 

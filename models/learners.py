@@ -43,8 +43,10 @@ class Logistic(BaseEstimator):
             self.weights_, self.start_ = np.zeros(matrix.shape[1]), 20.0 * labels[0] - 10
             return self
         fitted = LogisticRegression(C=self.C, tol=self.tol, max_iter=2000)
-        fitted.fit(matrix.astype(np.float64), labels)
-        self.weights_, self.start_ = fitted.coef_[0], float(fitted.intercept_[0])
+        # 32 bits reach a loose tolerance, in half the time.
+        fitted.fit(matrix if self.tol > 1e-4 else matrix.astype(np.float64), labels)
+        self.weights_ = fitted.coef_[0].astype(np.float64)
+        self.start_ = float(fitted.intercept_[0])
         return self
 
     def logits(self, matrix: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from wayfolk.models.mrmr import GAP, Criterion, bin_columns, rank_features
 from wayfolk.models.trees import BoostedTrees
 
 COUNTS = (1, 3, 5, 10, 15, 25, 50, 100, 200)
+FEW = 50
 QUICK_TREES = {"num_leaves": 8, "learning_rate": 0.2, "max_bin": 31, "lambda_l2": 10}
 
 
@@ -46,7 +47,8 @@ def measure_counts(
 ) -> dict[int, Trial]:
     """How a small model fares on mRMR's first picks and on all columns. Each fold picks its own."""
     width = matrix.shape[1]
-    counts = [count for count in COUNTS if count < width]
+    # `choose_count` doubles a count, and ranking costs most for the last picks.
+    counts = [count for count in COUNTS if (count if count < FEW else 2 * count) < width]
 
     def try_fold(rows: np.ndarray, others: np.ndarray) -> tuple[None, np.ndarray]:
         training, held_out = take_rows(matrix, rows), take_rows(matrix, others)
@@ -77,4 +79,4 @@ def choose_count(trials: dict[int, Trial]) -> int:
     if beats_all(best, 3):
         # A larger model, on more rows, finds use for more columns than the trial did.
         return min(2 * best, width)
-    return COUNTS[-1] if width > COUNTS[-1] and beats_all(COUNTS[-1], -1) else width
+    return COUNTS[-1] if COUNTS[-1] in trials and beats_all(COUNTS[-1], -1) else width

@@ -5,6 +5,7 @@ A flow sets its predictions beside the outcomes. Only those that the model never
 
 from datetime import date, datetime, time
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -18,13 +19,14 @@ from wayfolk.tasks.results import Model, Notes, Result
 
 SAME_LABELS = 0.95  # Cohen's kappa from which labels are training's over again, corrections aside
 OUTCOME = {"_label": pl.String(), "_time": pl.Datetime("ms"), "_fingerprint": pl.UInt64()}
-_READ_VERSION = 1  # as a cached task's
+_READ_VERSION = 2  # as a cached task's
 _PLAIN_TYPES = {"Boolean", "Date", "Float32", "Float64"}
 
 
 class PastScores(Artifact):
     scores: pl.LazyFrame  # of everyone, if the run kept them
     ties: pl.LazyFrame | None = None
+    job: dict[str, Any] = {}  # as that run had it, with its model's settings
 
 
 class Outcomes(Result):
@@ -119,7 +121,8 @@ def read_past_scores(past: PastRun) -> PastScores:
         files["scores"] = everyone
 
     def build(folder: Path) -> None:
-        PastScores(**{name: scan_output(past, file) for name, file in files.items()}).write(folder)
+        tables = {name: scan_output(past, file) for name, file in files.items()}
+        PastScores(**tables, job=past.record["job"]).write(folder)
 
     # Named as its sources, the files take this copy with them when they expire.
     key = [_READ_VERSION, past.folder.name, *map(Artifact.open, files.values())]

@@ -32,7 +32,7 @@ _AUC = (
 )
 
 
-@cached_task(version=2, libraries=LIBRARIES)
+@cached_task(version=3, libraries=LIBRARIES)
 def evaluate_stack(
     split: Split,
     fitted: FittedStack,

@@ -55,7 +55,7 @@ class StackModel(Model):
         return rows.select(list(self.effects)[:MAIN_INPUTS] or "person_id")
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def tune_stack(split: Split, stack: Stack, effort: str = "normal") -> TunedStack:
     """Choose or tune the stack's learners, on a sample of the training rows."""
     budget = tuning.EFFORTS[effort]
@@ -65,7 +65,7 @@ def tune_stack(split: Split, stack: Stack, effort: str = "normal") -> TunedStack
     return TunedStack(estimator=tuned, notes=Notes(metrics=found))
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def fit_stack(split: Split, stack: Stack) -> FittedStack:
     """Train a stack, with its levels and learners, on the training side.
 
@@ -92,7 +92,7 @@ def fit_stack(split: Split, stack: Stack) -> FittedStack:
     )
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def refit_stack(split: Split, fitted: FittedStack, selection: Selection) -> StackModel:
     """The model to store, which has learnt from every labelled row."""
     everyone, estimator = split.examples(TRAINING, TEST, SPARE), copy.deepcopy(fitted.estimator)

@@ -282,6 +282,8 @@ class _Cleaning:
         hours = times.dt.hour().fill_null(0).to_numpy()
         for piece, rows in zip(self.pieces, kept, strict=True):
             counts = np.bincount(one.codes[rows], minlength=len(times))
+            if len(dated := np.flatnonzero((counts > 0) & ~np.isnan(moments))):
+                piece.tally.first_day = times[int(dated[moments[dated].argmin()])].date()
             if len(held := moments[counts > 0]) and not np.isnan(held).any():
                 piece.tally.span_ms = int(held.min()), int(held.max())
                 by_hour = np.bincount(hours, counts).astype(int).tolist()

@@ -36,14 +36,15 @@ TOPICS: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
     "calls_in": ("incoming calls", (), ("count", "seconds", "peers")),
     "calls_missed": ("missed calls", (), ("count",)),
     "calls_sms": ("text messages", (), ("count", "peers")),
-    "events_all": ("events", ("count", "recency", "value"), ("days", "trend", "categories")),
+    "events_all": ("events", ("count", "recency", "value"), ()),
 }
 # Topics that are also measured by category: their words, the paper's measures, and auto's.
 BY_CATEGORY: dict[str, tuple[str, tuple[str, ...], tuple[str, ...]]] = {
     "web_travel": ("visits to {} sites", ("count", "recency"), USUAL),
     "stays_key": ("stays at {} places", ("count",), ("count", "seconds", "recency")),
     "calls_service": ("calls with {} numbers", ("count",), USUAL),
-    "events_all": ("{} events", (), (*_UNTIMED, "value")),
+    # For `auto`, events have what any log has. A model of format 1 still needs the words.
+    "events_all": ("{} events", (), ()),
 }
 PAPER_CATEGORIES = {
     "web_travel": ["visa", "flights", "hotels", "currency", "translation", "roaming"],

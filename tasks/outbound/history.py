@@ -49,7 +49,7 @@ class Profiles(Artifact):
     logs: dict[str, LogProfile]
 
 
-@cached_task(version=1)
+@cached_task(version=2)
 def profile_logs(shard: Tables, before: date, question: Question | None, method: str) -> Profiles:
     """What each log holds before a day. `paper` has its own features for the logs that it knows."""
     names = [name for name in shard.tables if is_log(name)]
@@ -75,14 +75,13 @@ def plan_logs(profiles: list[Profiles], job: OutboundJob) -> dict[str, LogPlan]:
 def read_log(
     shard: Tables, name: str, question: Question | None, columns: list[str] | None = None
 ) -> pl.DataFrame:
-    """A log's rows, each once, with these `columns` or else all that can give features."""
+    """A log's rows, with these `columns` or else all that can give features."""
     if question and name == PAST:
         return read_outcomes(shard, question).unique()
     table = shard[name]
     counted = [column for column in _COUNTED.get(name, []) if column in table.columns]
     measured = [column for column in _MEASURED.get(name, table.others) if column in table.columns]
     rows = table.scan().select("person_id", "time", *measured, *counted)
-    rows = rows.filter(pl.struct(pl.all()).hash().is_first_distinct())
     rows = rows.with_columns((HASHED + pl.col(column)).alias(column) for column in counted)
     return (rows if columns is None else rows.select("person_id", "time", *columns)).collect()
 

@@ -71,7 +71,7 @@ def note_tables(name: str, retention_days: int | None, is_log: dict[StoredFile, 
             if not is_log[table]:
                 held.tables[table.folder.name] = date.today()
             elif table.folder.name not in held.tables:
-                held.tables[table.folder.name] = _find_first_day(table)
+                held.tables[table.folder.name] = min(date.today(), table.tally.first_day)
 
 
 def clean_workspace(wait: bool = False) -> Counter[str]:
@@ -107,6 +107,7 @@ def delete(paths: Iterable[Path]) -> int:
 
 
 def _find_first_day(table: StoredFile) -> date:
+    """From its rows, since any release may have stored it."""
     files = table.row_files
     if not files:
         return date.today()

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +36,7 @@ class StoredFile(Artifact):
     people: np.ndarray = np.empty((2, 0), np.int64)  # each pseudonym's first 60 bits, and its rows
     rejected: np.ndarray | None = None  # the lines, in the order of the tally's rules
 
-    @property
+    @cached_property
     def row_files(self) -> list[Path]:
         return sorted(self.folder.glob("rows-*.parquet"))
 
@@ -85,7 +85,7 @@ class Table:
     files: tuple[Path, ...] = field(default=(), compare=False)
     source: str = field(default="", compare=False)  # the files' name, for messages
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self.scan().collect_schema().names()
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import date
 
 RAGGED = "the row has too few or too many fields"
 
@@ -20,6 +21,7 @@ class Tally:
     marks: dict[str, Counter[str]] = field(default_factory=dict)  # by column: cells of each sort
     hours: Counter[int] = field(default_factory=Counter)  # rows by the hour of their time
     span_ms: tuple[int, int] | None = None  # the first and the last time, if every row has one
+    first_day: date = date.max  # of any row's time, on the local clock
     busiest: tuple[int, int] = (0, 0)  # the most rows that one id has in a batch, and one's line
     content: int = 0  # a hash of the rows that does not depend on their order
     listed_found: set[int] = field(default_factory=set)  # rows of the opt-out list that matched
@@ -43,6 +45,7 @@ class Tally:
             getattr(self, name).update(getattr(more, name))
         for name, counts in more.marks.items():
             self.marks.setdefault(name, Counter()).update(counts)
+        self.first_day = min(self.first_day, more.first_day)
         self.busiest = max(self.busiest, more.busiest)
         self.content = (self.content + more.content) % 2**64
         self.listed_found |= more.listed_found

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic_core import to_jsonable_python
+from pydantic_core import to_json
 
 HASH = "[0-9a-f]" * 32  # as a glob
 PARTIAL = f".partial-{HASH}"  # the names that `scratch` gives
@@ -56,22 +56,14 @@ def create_once(path: Path, text: str) -> bool:
 
 def write_json(path: Path, value: Any) -> None:
     """Write standard JSON: NumPy values become plain ones, and NaN becomes null."""
-    plain = to_jsonable_python(value, fallback=lambda array: array.tolist())
+    text = to_json(value, indent=1, inf_nan_mode="null", fallback=lambda array: array.tolist())
     with replacing(path) as partial:
-        partial.write_text(json.dumps(_finite(plain), indent=1, ensure_ascii=False), "utf-8")
+        partial.write_bytes(text)
 
 
 def read_json(path: Path) -> Any:
     """Read what `write_json` wrote."""
     return json.loads(path.read_bytes())
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def seal(folder: Path) -> None:

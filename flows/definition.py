@@ -31,6 +31,7 @@ from wayfolk.tasks.publish.output import (
 )
 from wayfolk.tasks.publish.own_ids import find_own_ids
 from wayfolk.tasks.publish.result import Details, RunResult
+from wayfolk.tasks.publish.tracking import check_tracking, log_to_mlflow
 from wayfolk.tasks.results import Model, Result, Results
 from wayfolk.tasks.runs import AnyJob, Kind, Run, Version, open_run, with_model
 
@@ -189,6 +190,7 @@ def start_run(
     due = started.expected_start_time if started and started.auto_scheduled else None
     run = replace(open_run(job, as_of, out, reveal, due), kind=kind)
     check_out_files(run)
+    check_tracking(job)
     return run
 
 
@@ -235,6 +237,8 @@ def _publish(
         link = link_report(result.own_folder) if serves_reports() else None
         show_results(run.job.name, result, results, link)
         show_progress(100, "Done")
+    if run.job.output.mlflow:
+        log_to_mlflow(run, result)
     if run.kind != "evaluate":
         promotion.announce_waiting(run.job.name)
     details = Details(find_own_ids(run), results.features, results.importances)

@@ -66,9 +66,11 @@ class LoadedModel:
 
     @property
     def inputs(self) -> list[str]:
-        """The names by which `score` takes its inputs."""
+        """The names by which `score` takes its inputs, the main one first and lists last."""
         read = list_schemas(self._run.job, self._run.trained_on)
-        return [name.rpartition(".")[2] for name in self._run.job.inputs.given() if name in read]
+        names = [name for name in self._run.job.inputs.given() if name in read]
+        names.sort(key=lambda name: name == "opt_out" or not read[name].people_columns)
+        return [name.rpartition(".")[2] for name in names]
 
     def score(self, *, as_of: date | str | None = None, **inputs: Any) -> Any:
         """The rows of `wayfolk score` for the people in these frames, with the ids that they have.

@@ -1,5 +1,6 @@
 """What the jobs of all flows have in common."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 from zoneinfo import available_timezones
@@ -22,6 +23,23 @@ from wayfolk.jobs.settings import Settings, suggest
 from wayfolk.schemas import Schema
 
 
+class Tracking(Settings):
+    """Where MLflow takes each run's settings, metrics and report, and each model."""
+
+    tracking_uri: str = Field(min_length=1)
+    """Such as http://127.0.0.1:5000 or sqlite:///mlflow.db. It may hold no password."""
+
+    @field_validator("tracking_uri")
+    @classmethod
+    def _take_no_password(cls, address: str) -> str:
+        if re.search(r"://[^/]*:[^/]*@|password=", address):
+            raise ValueError(
+                "write it with no password. Put that in the environment, as "
+                "MLFLOW_TRACKING_PASSWORD."
+            )
+        return address
+
+
 class Output(Settings):
     """How scores are written."""
 
@@ -29,6 +47,8 @@ class Output(Settings):
     """Write scores.csv or scores.parquet."""
     postgres: ScoreTable | None = None
     """A PostgreSQL table that takes the scores too."""
+    mlflow: Tracking | None = None
+    """Where runs and models are logged. It needs the `mlflow` extra."""
 
     @property
     def kept_columns(self) -> list[str]:

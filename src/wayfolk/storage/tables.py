@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ class StoredFile(Artifact):
     rejected: np.ndarray | None = None  # the lines, in the order of the tally's rules
     batches: list[HeldBatch] | None = None  # in place of files, where it is in memory
 
-    @property
+    @cached_property
     def row_files(self) -> list[Path]:
         return sorted(self.folder.glob("rows-*.parquet"))
 
@@ -108,7 +108,7 @@ class Table:
     files: tuple[Path, ...] = field(default=(), compare=False)
     source: str = field(default="", compare=False)  # the files' name, for messages
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return self._scan_stored("person_id").collect_schema().names()
 

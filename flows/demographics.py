@@ -15,6 +15,7 @@ from wayfolk.tasks.apps import evaluation, features, scoring, training
 from wayfolk.tasks.apps.explaining import LabelPlan, explain_model, read_gains
 from wayfolk.tasks.apps.features import People
 from wayfolk.tasks.apps.model import AppsModel
+from wayfolk.tasks.apps.targets import join_answers
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.node import each
 from wayfolk.tasks.results import Result, Results, Scores
@@ -58,12 +59,12 @@ def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
 
 
 def find_outcomes(run: Run[AppsJob], tables: Tables, past: PastScores) -> Outcomes:
-    return evaluation.join_outcomes(past, tables["people"], run.job.targets, run.job.bands)
+    return evaluation.join_outcomes(past, join_answers(tables), run.job.targets, run.job.bands)
 
 
 def find_losses(champion: Contender, new: Contender) -> Outcomes:
     people = build_features(champion.run, champion.tables, champion.model).people
-    return evaluation.compare_losses(people, new.tables["people"], champion.model, new.model)
+    return evaluation.compare_losses(people, join_answers(new.tables), champion.model, new.model)
 
 
 def build_features(run: Run[AppsJob], tables: Tables, model: AppsModel | None = None) -> Described:
@@ -91,7 +92,7 @@ def learn_attributes(
 
 def _split(run: Run[AppsJob], tables: Tables, described: Described) -> training.Split:
     settings = training.Settings.of(run.job)
-    return training.split_people(described.people, tables["people"], described.apps, settings)
+    return training.split_people(described.people, join_answers(tables), described.apps, settings)
 
 
 def score_everyone(people: list[People], model: AppsModel, plan: LabelPlan | None = None) -> Scores:

@@ -32,7 +32,7 @@ def train(run: Run[FamiliesJob], tables: Tables) -> Results:
 
 def prepare(run: Run[FamiliesJob], tables: Tables) -> tuple[Ties, Labelled]:
     ties = _build(run, tables)
-    return ties, label_ties(ties, tables.get("labels"), run.job.positive)
+    return ties, label_ties(ties, tables.get("labels"), run.job.positive, tables.get("answers"))
 
 
 def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Results:

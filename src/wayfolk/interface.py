@@ -70,7 +70,7 @@ def evaluate(
 def _opening(job: JobLike, inputs: Mapping[str, Any] | None, scoring: bool) -> Iterator[Job]:
     """The job with these inputs. Its frames can be read while the block lasts."""
     with console_if_watched():
-        if not inputs:
+        if inputs is None:
             yield take_job(job)
             return
         from wayfolk.tasks.ingest.frames import lending, take_sources

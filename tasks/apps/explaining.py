@@ -180,7 +180,7 @@ def explain_cotraining(split: Split, held_out: list[HeldOut], model: AppsModel) 
     return Result(notes=Notes(findings=findings, sections=[section], metrics=metrics))
 
 
-@cached_task(version=2)
+@cached_task(version=3)
 def plan_more_labels(split: Split, count: int) -> LabelPlan:
     """The curve of accuracy against labels, and the people whose labels would help most."""
     people, labels = split.rows, split.labels(with_copies=False)
@@ -193,7 +193,8 @@ def plan_more_labels(split: Split, count: int) -> LabelPlan:
     )
     advice = (
         f"To improve the model, find out the truth for the {len(chosen):,} people in to_label.csv, "
-        "and train again. `label_priority` says whom to ask first."
+        "and train again with that file, filled in, as [inputs.answers]. Under --reveal it has "
+        "real ids. `label_priority` says whom to ask first."
     )
     lines = [
         charts.line_chart(
@@ -202,8 +203,9 @@ def plan_more_labels(split: Split, count: int) -> LabelPlan:
         for metric in ("accuracy", "log loss")
     ]
     sections = [blocks.section("Would more labels pay?", text, *lines, whose=blocks.TESTED)]
+    ranked = chosen.lazy().select("person_id", label_priority=pl.int_range(1, pl.len() + 1))
     return LabelPlan(
-        to_label=chosen.lazy().select("person_id", label_priority=pl.int_range(1, pl.len() + 1)),
+        to_label=ranked.with_columns(pl.lit(None, pl.String).alias(name) for name in labels.codes),
         notes=Notes(
             advice=[advice] if len(chosen) else [],
             sections=sections,

@@ -43,7 +43,12 @@ def gather_scores(scored: list[Scored], shards: list[People], plan: LabelPlan | 
     """All shards' scores, and what the report says about who was scored."""
     scores = pl.concat(shard.rows for shard in scored)
     if plan:
-        scores = scores.join(plan.to_label, "person_id", "left", maintain_order="left")
+        scores = scores.join(
+            plan.to_label.select("person_id", "label_priority"),
+            "person_id",
+            "left",
+            maintain_order="left",
+        )
     counts = dict(scores.group_by("basis").len().sort("basis").collect().iter_rows())
     sensitive = pl.concat(shard.sensitive for shard in shards).n_unique()
     finding = (

@@ -10,7 +10,7 @@ from wayfolk.errors import InputError
 from wayfolk.models.apps.labels import UNLABELLED, Labels
 from wayfolk.schemas import AS_WRITTEN
 from wayfolk.sensitive import MIN_GROUP
-from wayfolk.storage.tables import Table
+from wayfolk.storage.tables import Table, Tables
 
 MIN_CLASS = 5  # labels; one for each fold
 MAX_CLASSES = 100
@@ -122,6 +122,12 @@ def add_spellings(target: Target, people: pl.LazyFrame) -> Target:
     named = len(target.classes) - 1 if target.has_pool else len(target.classes)
     spellings = [commonest[code] for code in range(named)] + target.classes[named:]
     return replace(target, spellings=spellings)
+
+
+def join_answers(tables: Tables) -> Table:
+    """The rows that hold labels: those of `people`, and below them those of `answers`."""
+    people, answers = tables["people"], tables.get("answers")
+    return replace(people, parts=people.parts + answers.parts) if answers else people
 
 
 def define_targets(

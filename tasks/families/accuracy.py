@@ -21,7 +21,7 @@ from wayfolk.tasks.results import Notes, Result, Verdict
 _PAIRS = "Mark for the right pairs, out of 1"
 
 
-@cached_task(version=2)
+@cached_task(version=3)
 def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed: int) -> Verdict:
     """Join the test folds, with intervals from resampling whole groups of people."""
     if not tested:
@@ -34,8 +34,8 @@ def evaluate(tested: list[TestedFold], labelled: Labelled, model: TieModel, seed
             alerts=[f"In training, no model was learnt. {labelled.shortage}."],
             advice=[
                 "Label some ties before you rely on these families. to_label.csv lists those most "
-                "worth it. Run with --reveal, find them by `label_rank` in ties.parquet, fill in "
-                "`label`, and train with those rows as [inputs.labels]."
+                "worth it. Run with --reveal, fill in its `label` with yes or no, and train with "
+                "that file as [inputs.answers]."
             ],
             metrics={"evaluated": False},
         )

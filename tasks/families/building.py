@@ -213,18 +213,26 @@ class Labelled(Result):
 
 
 @cached_task(version=1)
-def label_ties(ties: Ties, table: Table | None, positive: str | None) -> Labelled:
+def label_ties(
+    ties: Ties, table: Table | None, positive: str | None, answers: Table | None = None
+) -> Labelled:
     """Each tie's label and each person's true family, and whether they are enough to learn from."""
     network, findings = ties.read_network(), []
     labels = Labels.from_families(network.ends, np.full(network.people, UNKNOWN))
     if table and len(network):
         labels, unused = _match(table, ties, network, positive)
-        findings = [f"{remark}: {count:,}." for remark, count in unused.items() if count]
+        findings = _list_unused(unused)
         if not labels.known_people().any():
             raise InputError(
                 f"{table.source}: no label is about people who travelled together. Check that it "
                 "spells ids as the other inputs do, or remove [inputs.labels] to use weak rules."
             )
+    if answers and len(network):
+        answered, unused = _match(answers, ties, network, None)
+        findings, table = findings + _list_unused(unused), table or answers
+        if answered.known.any():  # an answer is the newer word
+            merged = np.where(answered.known, answered.ties, labels.ties)
+            labels = Labels.from_ties(network.ends, network.people, merged)
     rows = describe_ties(ties, np.flatnonzero(labels.known))
     copies = _group_copies(labels, rows)
     family, other = (int(np.sum(labels.ties == kind)) for kind in (1, 0))
@@ -290,6 +298,10 @@ def _match(
         "Ties labelled both ways, and left unlabelled": (len(pairs) - len(agreed)) // 2,
         "Labelled pairs who never travelled together, and are left out": untied,
     }
+
+
+def _list_unused(counts: dict[str, int]) -> list[str]:
+    return [f"{remark}: {count:,}." for remark, count in counts.items() if count]
 
 
 def _explain_shortage(table: Table | None, labels: Labels, family: int, other: int) -> str | None:

@@ -137,6 +137,9 @@ def _require_columns(request: Request, layout: Layout, found: set[str]) -> None:
             r"pattern = '^(?P<time>\S+) +(?P<person_id>\S+) ...'",
         )
     shown = [cell for cell in layout.header if cell][:80]
+    if source.frame and ours in schema.people_columns and request.frame.is_pandas:
+        header = source.columns.get(ours, ours)
+        problem += f" If the index holds it, name the index:  frame.rename_axis({header!r})."
     guess = find_nearest(str(source.columns.get(ours, ours)), shown) or "..."
     raise MissingColumnError(
         f"{problem} The header has: {', '.join(shown)}.",

@@ -78,6 +78,11 @@ def _refuse_strangers(inputs: dict[str, InputRead], ids: dict[str, pl.Series]) -
                     break
         else:
             first, stranger = names[0], next(name for name in names if name not in linked)
+            if stranger == "answers":
+                raise InputError(
+                    f"{inputs[stranger].source}: its ids are not those of the other inputs. Fill "
+                    "in the to_label.csv of a run with --reveal; any other holds pseudonyms."
+                )
             raise InputError(
                 f"{inputs[stranger].source} and {inputs[first].source} share almost no ids: "
                 f"{shared[first, stranger]:,} of their {len(ids[stranger]):,} and "

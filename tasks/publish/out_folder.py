@@ -22,7 +22,8 @@ from wayfolk.tasks.node import announce
 from wayfolk.tasks.runs import Run
 
 MANIFEST = ".wayfolk.json"  # the name and checksum of each file that a run left in the folder
-REVEALED = ("scores", "ties")
+REVEALED = ("scores", "ties", "to_label")
+_REVEALED_WITHOUT_MANIFEST = ("scores", "ties")
 HAND_OVER_S = 1800  # the longest that a run is taken to need from its own folder to `out`
 COPYING_S = 2
 
@@ -105,7 +106,7 @@ def _was_left_by(run: PastRun, file: Path) -> bool:
         return False
     began, written = (run.folder / "run.json").stat().st_mtime, file.stat().st_mtime
     ended = min(metrics.stat().st_mtime, began + HAND_OVER_S) if metrics.exists() else 0
-    if record["reveal"] and file.stem in REVEALED:
+    if record["reveal"] and file.stem in _REVEALED_WITHOUT_MANIFEST:
         return began <= written <= ended  # these came first, and the rest in any order
     # The run's own file may have expired since, or had people erased from it.
     is_comparable = own.exists() and own.stat().st_mtime <= written

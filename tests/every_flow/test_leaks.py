@@ -128,7 +128,7 @@ def test_failing_at_each_stage_and_then_succeeding_leaves_no_mark(
     assert not find_marks(" ".join([*errors, caplog.text, *capfd.readouterr()]), numbers)
     leaks = search([tmp_path / "revealed"], numbers)
     assert revealed.scores in leaks
-    assert {file.stem for file in leaks} <= {"scores", "ties"}
+    assert {file.stem for file in leaks} <= {"scores", "ties", "to_label"}
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

@@ -1,5 +1,6 @@
 """What the jobs of the `demographics` and `cotraining` flows share."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -42,6 +43,8 @@ class AppInputs(Inputs):
     """`person_id`, `app_id`, `start`, and perhaps `end`, `duration_s`, `launches` or `kind`."""
     apps: Input | None = None
     """`app_id` and `category`. An app may have several: in rows, in columns or as a list."""
+    answers: Input | None = None
+    """More labels: `person_id` and the targets, such as to_label.csv once it is filled in."""
 
     @model_validator(mode="after")
     def _know_some_apps(self) -> Self:
@@ -69,7 +72,10 @@ class AppsJob(Job):
         session["launches"] = optional("amount", lenient=True)
         session["kind"] = optional("coded", "event_type", codes=EVENTS)
         installs = {"person_id": PERSON, "app_id": Column("keys", nullable=True)}
-        return {
+        answered = {name: replace(label, required=False) for name in targets}
+        one_of = tuple((name,) for name in targets)
+        answers = Schema({"person_id": PERSON} | answered, one_of=one_of)
+        return ({} if scoring else {"answers": answers}) | {
             "people": Schema({"person_id": PERSON} | targets, others="features"),
             "installs": Schema(installs),
             "usage": Schema(session, is_log=True, counts_rows=True),

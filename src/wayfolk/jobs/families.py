@@ -62,6 +62,8 @@ class FamiliesInputs(Inputs):
     """Each `person_id`, with age, sex, origin, surname and other columns to compare."""
     labels: Input | None = None
     """`person_a`, `person_b`, `label`; or `person_id`, `family_id`. Without it, rules are used."""
+    answers: Input | None = None
+    """to_label.csv from a run with real ids, with `label` filled in as yes or no."""
 
     @model_validator(mode="after")
     def _take_one_network(self) -> Self:
@@ -108,4 +110,8 @@ class FamiliesJob(Job):
             "ties": Schema(ends, others="features"),
             "people": Schema(_PEOPLE, others="compared"),
         }
-        return schemas | ({} if scoring else {"labels": Schema(_LABELS, one_of=_LABEL_FORMS)})
+        labels = {
+            "labels": Schema(_LABELS, one_of=_LABEL_FORMS),
+            "answers": Schema(ends | {"label": Column("label", nullable=True)}),
+        }
+        return schemas if scoring else schemas | labels

@@ -1,9 +1,11 @@
 """The smallest example of each flow, for the tests that hold for all of them."""
 
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import wayfolk
 from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS
 
@@ -26,6 +28,19 @@ def flows_with_others_slow(*usual):
 def write_small_example(flow, folder):
     """Write the example and return its job file."""
     return write_job(flow, folder, seed=0, **SIZES[flow])
+
+
+def read_frames(job):
+    """Each input of an example as pandas reads it, but for numbers that may begin with a plus."""
+
+    def read(file):
+        separator = "\t" if file.suffix == ".tsv" else ","
+        return pd.read_csv(file, sep=separator, dtype={"OTHER_PARTY": str, "number": str})
+
+    return {
+        name: pd.concat(map(read, sorted(source.path.parent.glob(source.path.name))))
+        for name, source in wayfolk.load_job(job).inputs.given().items()
+    }
 
 
 def assert_same_scores(left, right, ignoring="model_version"):

@@ -88,7 +88,9 @@ def _refuse_strangers(inputs: dict[str, InputRead], ids: dict[str, pl.Series]) -
 
 
 def _refuse_busy_id(read: InputRead, people: np.ndarray) -> None:
-    rows = people[1]
+    rows, schema = people[1], read.request.schema
+    if schema.is_log and not schema.counts_rows:
+        return  # one phone may signal far more than others, and bookings have `max_parties`
     if len(rows) < MIN_PEOPLE or "person_id" not in read.used[0].planned.plan.columns:
         return
     if read.find_reading("person_id").rewrite.missing is not None:

@@ -6,6 +6,8 @@ from wayfolk.cli import main
 
 JOB = """
 flow = "next-location"
+train = false
+max_rejected = 0.1
 [inputs.signalling]
 path = "records.csv"
 columns = { person_id = "imsi", cell_id = ["lac", "ci"] }
@@ -29,7 +31,7 @@ def test_check_shows_how_inputs_were_understood_and_stores_nothing(job, capsys, 
     assert "cell_id <- LAC + CI" in shown
     assert "separator ';', decimal ','" in shown
     assert "1 rows: time is unreadable (first: records.csv, line 42)" in shown
-    assert "3 rows have a cell_id that is not in cells" in shown
+    assert "3 rows: cell_id is an unknown cell" in shown
     assert "4600012345" not in shown
     assert not fresh_workspace.exists()
 
@@ -41,6 +43,8 @@ def test_check_shows_how_inputs_were_understood_and_stores_nothing(job, capsys, 
         (["check", "JOB", "--set", "inputs.cells.path=absent.csv"], "absent.csv: no such file"),
         (["check", "JOB", "--set", "max_rejected=0"], "1 of 41 rows"),
         (["check", "JOB", "--set", "inputs.cells.columns.long=x"], "Did you mean 'lon'?"),
+        (["check", "JOB", "--set", "max_rejected=0.05"], "4 of 41 rows"),
+        (["check", "JOB", "--set", "train=true"], "no stay to learn from"),
         (["check", "JOB", "--colour"], "--colour"),
         (["example", "travel", "folder"], "There is no flow 'travel'"),
     ],

@@ -35,15 +35,15 @@ def test_monthly_exports_get_their_time_from_their_names_and_show_no_id(tmp_path
     rng = np.random.default_rng(0)
     (tmp_path / "exports").mkdir()
     for month in range(1, 5):
-        rows = [
-            f"4915110000{k:03};{rng.integers(9, 99)},5;{rng.choice(['left', 'stayed'], p=[0.2, 0.8])}"
-            for k in range(200)
-        ]
+        bills, fates = rng.integers(9, 99, 200), rng.choice(["left", *["stayed"] * 4], 200)
+        rows = [f"4915110000{k:03};{bills[k]},5;{fates[k]}" for k in range(200)]
         path = tmp_path / f"exports/subscribers_2026-0{month}.csv"
         path.write_text("\n".join(["Monthly export", "MSISDN;Bill;Churn status", *rows]))
     job = draft(tmp_path, *sorted(tmp_path.glob("exports/*")))
     columns = {"person_id": "MSISDN", "label": "Churn status"}
-    assert job["inputs"] == {"people": {"path": "exports/subscribers_{time}.csv", "columns": columns}}
+    assert job["inputs"] == {
+        "people": {"path": "exports/subscribers_{time}.csv", "columns": columns}
+    }
     assert job["positive"] == "left"
     assert main(["check", "job.toml"]) == 0
     shown = capsys.readouterr().out

@@ -18,7 +18,9 @@ RELATIVE = r"^(rank|label_priority|family_id|model_version)$"
 
 
 def read_scores(result, flow):
-    scores = pl.read_csv(result.scores, infer_schema_length=None, schema_overrides={"person_id": pl.String})
+    scores = pl.read_csv(
+        result.scores, infer_schema_length=None, schema_overrides={"person_id": pl.String}
+    )
     kept = scores.drop(pl.selectors.matches(RELATIVE)) if flow != "next-location" else scores
     return kept.sort("person_id", maintain_order=True)
 
@@ -47,7 +49,9 @@ def test_a_few_people_are_scored_as_among_everyone(flow, tmp_path, fresh_workspa
     groups = list_groups(job.parent, flow, whole["person_id"].unique(maintain_order=True).to_list())
     rng = np.random.default_rng(0)
     for number, size in enumerate((1, 1, 3, 12)):
-        people = [one for k in rng.choice(len(groups), min(size, len(groups)), False) for one in groups[k]]
+        people = [
+            one for k in rng.choice(len(groups), min(size, len(groups)), False) for one in groups[k]
+        ]
         keep_people(folder := shutil.copytree(job.parent, tmp_path / str(number)), people)
         scored = wayfolk.score(folder / job.name, as_of=day, out=folder / "out", reveal=True)
         expected = whole.filter(pl.col("person_id").is_in(people))

@@ -177,3 +177,12 @@ def test_a_model_of_format_1_keeps_its_rules_for_stays():
     upgraded = upgrade_record({"format": 1, "job": job, "metrics": {}})["job"]
     rules = [upgraded[key] for key in ("positions", "infer_stays", "skip_unknown_cells")]
     assert rules == ["masts", False, True]
+
+
+def test_a_cell_is_the_same_with_and_without_its_leading_zeros(tmp_path):
+    records = hourly("HHH").with_columns(cell_id=pl.lit("262-02-0410"))
+    inputs = {
+        "signalling": records,
+        "cells": "cell_id,lon,lat\n262-2-410,9.4,49.5\n262-20-410,8.4,49.5\n",
+    }
+    assert read_stays(run(write_job(tmp_path, inputs, train=False)))["lon"].to_list() == [9.4]

@@ -119,10 +119,10 @@ def test_scoring_says_how_the_columns_differ_from_training(make_job):
 
 def test_a_word_in_row_100_000_of_a_column_of_numbers_is_a_gap(make_job):
     rows = "".join(f"P{k:03},{k % 2},{k % 50}\n" for k in range(100_000))
-    result = toy_flow.toy(make_job(people=f"person_id,label,bill\n{rows}Q,1,unknown\n"))
+    result = toy_flow.toy(make_job(people=f"person_id,label,bill\n{rows}Q,1,high\n"))
     bills = pl.read_csv(result.scores)["bill"]
     assert (bills.dtype, bills.null_count()) == (pl.Float64, 1)
-    assert "holds text among its numbers" in result.report.read_text()
+    assert "holds other text among its numbers" in result.report.read_text()
 
 
 def test_too_many_bad_rows_stop_the_run_unless_the_job_allows_them(make_job):

@@ -14,7 +14,7 @@ import toy_flow
 from wayfolk.errors import InputError, PassingError, WayfolkError
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.writing import seal
-from wayfolk.tasks.desensitize import rows
+from wayfolk.tasks.ingest import streaming
 from wayfolk.tasks.node import node
 
 
@@ -65,7 +65,7 @@ def test_a_full_disk_is_named_and_leaves_nothing_half_written(job, fresh_workspa
 
 
 def test_a_file_that_changes_while_it_is_read_is_refused(job, monkeypatch):
-    read_batches = rows.read_batches
+    read_batches = streaming.read_batches
 
     def read_while_another_program_writes(*arguments):
         yield from read_batches(*arguments)
@@ -73,7 +73,7 @@ def test_a_file_that_changes_while_it_is_read_is_refused(job, monkeypatch):
 
     add_a_person(job)
     with monkeypatch.context() as patch:
-        patch.setattr(rows, "read_batches", read_while_another_program_writes)
+        patch.setattr(streaming, "read_batches", read_while_another_program_writes)
         with pytest.raises(InputError, match=r"people\.csv: the file changed while it was read"):
             toy_flow.toy(job)
     assert Versions("toy").all() == ["v1"]

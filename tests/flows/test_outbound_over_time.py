@@ -163,6 +163,12 @@ def test_evaluate_judges_the_scores_and_the_campaign_by_what_followed(trained, j
     assert metrics["campaign_effect"]["value"] == pytest.approx(contacted - control, abs=1e-4)
 
 
+def test_evaluate_keeps_the_horizon_that_the_scores_were_about(trained, job):
+    shorter = wayfolk.load_job(job, ["horizon=3d"])
+    then, now = (wayfolk.evaluate(one, as_of=day(EARLY)).metrics["auc"] for one in (job, shorter))
+    assert now == then
+
+
 def test_the_effect_s_interval_is_that_of_newcombe_s_worked_example():
     effect = compare_shares(np.arange(70) < 56, np.arange(80) < 48)
     assert effect == pytest.approx({"value": 0.2, "low": 0.0524, "high": 0.3339}, abs=1e-4)

@@ -1,5 +1,7 @@
 """The outbound flow on a ready table."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -162,3 +164,53 @@ def test_bad_input_names_the_file_and_the_cause_and_leaves_no_model(tmp_path, pe
     with pytest.raises(InputError, match=f"people.csv: .*{cause}"):
         wayfolk.run(write_job(tmp_path, people, name="bad"))
     assert not Versions("bad").all()
+
+
+def test_one_row_is_read_by_the_model_s_decisions(tmp_path):
+    rng = np.random.default_rng(0)
+    people = PEOPLE.with_columns(
+        paperless=pl.when(pl.Series(rng.random(len(PEOPLE)) < 0.5))
+        .then("label")
+        .otherwise(pl.lit("No")),
+        data_bytes=(10 ** rng.uniform(5, 11, len(PEOPLE))).astype(int),
+    )
+    settings = {"name": "decided"}
+    scores_of(wayfolk.run, tmp_path, people, **settings)
+    one = (
+        people.head(1)
+        .drop("label")
+        .with_columns(age=40, person_id=pl.lit("new"), data_bytes=16980308675)
+    )
+    spellings = [
+        ("Yes", "Gold"),
+        ("Y", "gold."),
+        ("true", "ＧＯＬＤ"),
+        ("1", "Gold"),
+        ("No", "Gold"),
+    ]
+    scores = [
+        scores_of(
+            wayfolk.score,
+            tmp_path,
+            one.with_columns(paperless=pl.lit(flag), plan=pl.lit(plan)),
+            **settings,
+        )[1]["score"].item()
+        for flag, plan in spellings
+    ]
+    assert len(set(scores[:4])) == 1 and scores[4] < scores[0]
+
+
+def test_the_report_accounts_for_every_line_and_person(tmp_path):
+    people = PEOPLE.with_columns(PEOPLE["person_id"].clone().scatter([3, 7], None))
+    result, scores = scores_of(wayfolk.run, tmp_path, pl.concat([people, people[:1]]), name="sums")
+    quality = json.loads((result.folder / "quality.json").read_text())
+    minors = scores["note"].count()
+    assert quality["people_accounted"] == {
+        "read": 698,
+        "scored": 698 - minors,
+        "left_out": {"under 18": minors},
+    }
+    assert quality["inputs"]["people"]["rows_repeated"] == 1
+    rejected = pl.read_csv(result.folder / "rejected.csv").rows()
+    assert rejected == [("people", "people.csv", line, "person_id is missing") for line in (5, 9)]
+    assert "5, 9" in result.report.read_text()

@@ -155,3 +155,21 @@ def test_two_runs_at_once_both_finish_and_out_holds_one_of_them_whole(tmp_path):
     assert all(Versions("toy").verify(version) for version in ("v1", "v2"))
     version = json.loads((tmp_path / "out" / "metrics.json").read_text())["model_version"]
     assert pl.read_csv(results[0].scores)["model_version"].to_list() == [version] * 60
+
+
+def test_a_day_that_ends_early_is_not_scored(tmp_path):
+    job = make_job(tmp_path)
+    (tmp_path / "calls").mkdir()
+    for number, last_hour in ((1, 23), (2, 23), (3, 23), (4, 14)):
+        rows = [
+            f"P{k % 60:03},{day(number)} {k % 24:02}:52,P000"
+            for k in range(96)
+            if k % 24 <= last_hour
+        ]
+        (tmp_path / f"calls/{day(number)}.csv").write_text(
+            "\n".join(["person_id,time,peer", *rows])
+        )
+    toy(job, as_of=day(3))
+    assert score(job, as_of=day(3)).as_of == day(3)
+    with pytest.raises(InputError, match="is not complete: it has no row from 15:00 on"):
+        score(job, as_of=day(4))

@@ -1,7 +1,6 @@
 """Writing so that a reader sees all of a file or folder or none, and can tell a damaged one."""
 
 import json
-import math
 import os
 import shutil
 import uuid

@@ -19,6 +19,7 @@ from wayfolk.tasks.results import Notes, Result
 
 _HOURS = (4, 9, 13, 19)
 _MOST_FLOWS, _MOST_ZONES = 12, 3000  # on one map
+_LABEL_PX = 20
 _UNITS = {"flows": "trips", "commutes": "commuters", "presence": "person-hours"}
 _BLANK = f"under {MIN_GROUP}: withheld, or nobody"
 
@@ -28,7 +29,9 @@ def report_movement(totals: Totals, frame: Frame) -> Result:
     """The figures, the maps, and how much of each table was withheld."""
     counts = totals.notes.metrics["movement"]
     shares = [
-        blocks.figure(f"People with a clear {name}", f"{counts[key]:,}", "in `anchors.parquet`")
+        blocks.figure(
+            f"People with a clear {name}", _spell_people(counts[key]), "in `anchors.parquet`"
+        )
         for name, key in (("home", "people_with_home"), ("workplace", "people_with_work"))
     ]
     sections = [
@@ -57,6 +60,10 @@ def explain_no_movement() -> Result:
         "Give `lon` and `lat`, or a column `zone` of `cells`."
     )
     return Result(notes=Notes(findings=[finding]))
+
+
+def _spell_people(count: int) -> str:
+    return f"{count:,}" if count >= MIN_GROUP else f"under {MIN_GROUP}"
 
 
 def _say_withheld(counts: dict[str, Any], name: str) -> str:
@@ -189,7 +196,8 @@ def _draw_flows(sheet: Sheet, rows: pl.DataFrame, shapes: np.ndarray) -> list[La
         sheet.place(shapely.get_coordinates(shapely.point_on_surface(end))).T for end in shapes.T
     )
     lines = rows.select("rank", "trips", x=x, y=y, x2=x2, y2=y2)
-    lines = lines.with_columns(at_x=0.6 * x + 0.4 * x2, at_y=0.6 * y + 0.4 * y2)
+    at = _place_labels(x + 1j * y, x2 + 1j * y2)
+    lines = lines.with_columns(at_x=at.real, at_y=at.imag)
     width = {"field": "trips", "type": "quantitative", "scale": {"range": [0, 7], "zero": True}}
     sizes = sorted({lines["trips"][0], lines["trips"][-1]})
     legend = {"title": "Trips", "values": sizes, "symbolType": "stroke", "symbolSize": 500}
@@ -209,3 +217,13 @@ def _draw_flows(sheet: Sheet, rows: pl.DataFrame, shapes: np.ndarray) -> list[La
     ]
     data = {"values": lines.to_dicts()}
     return [{"data": data, "mark": mark, "encoding": encoding} for mark, encoding in marks]
+
+
+def _place_labels(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """A point on each line, as a complex number: the middle, or as near as other labels allow."""
+    placed = np.array([np.inf])
+    for start, end in zip(starts, ends, strict=True):
+        along = start + (end - start) * np.array([0.5, 0.65, 0.35, 0.8, 0.2])
+        room = np.abs(along[:, None] - placed).min(axis=1).clip(max=_LABEL_PX)
+        placed = np.append(placed, along[room.argmax()])
+    return placed[1:].round(1)

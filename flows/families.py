@@ -9,7 +9,7 @@ from wayfolk.models.families.choice import Settings
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.backtest import Outcomes, PastScores
 from wayfolk.tasks.families import accuracy, scoring
-from wayfolk.tasks.families.building import Categories, Labelled, Ties, build_ties, label_ties
+from wayfolk.tasks.families.building import Labelled, Ties, build_ties, label_ties
 from wayfolk.tasks.families.scoring import FamiliesModel
 from wayfolk.tasks.families.training import fit_model, predict_held_out
 from wayfolk.tasks.node import each
@@ -37,7 +37,7 @@ def prepare(run: Run[FamiliesJob], tables: Tables) -> tuple[Ties, Labelled]:
 
 def predict(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel) -> Results:
     """Find the families with a stored model."""
-    ties = _build(run, tables, model.categories)
+    ties = _build(run, tables, model)
     found = scoring.find_families(ties, model, scoring.recall_families(run.job.name))
     shown = ties.scan_features, partial(scoring.weigh_features, ties, model)
     return Results([scoring.summarise_scores(found, model), ties], found, None, None, *shown)
@@ -50,14 +50,15 @@ def find_outcomes(run: Run[FamiliesJob], tables: Tables, past: PastScores) -> Ou
 def find_losses(
     champion: Contender[FamiliesJob, FamiliesModel], new: Contender[FamiliesJob, FamiliesModel]
 ) -> Outcomes:
-    ties = _build(champion.run, champion.tables, champion.model.categories)
+    ties = _build(champion.run, champion.tables, champion.model)
     return accuracy.compare_losses(ties, champion.model, new.model)
 
 
-def _build(run: Run[FamiliesJob], tables: Tables, categories: Categories | None = None) -> Ties:
+def _build(run: Run[FamiliesJob], tables: Tables, model: FamiliesModel | None = None) -> Ties:
     job, given = run.job, tables.only("bookings", "ties", "people")
     limits = job.max_parties, job.path_limit
-    return build_ties(given, run.as_of, run.day, job.region, *limits, categories)
+    learnt = (model.categories, model.surnames) if model else (None, None)
+    return build_ties(given, run.as_of, run.day, job.region, *limits, *learnt)
 
 
 FAMILIES = FlowDefinition(

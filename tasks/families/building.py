@@ -50,6 +50,7 @@ class Ties(Result):
     triangle_start: np.ndarray
     triangle_sides: np.ndarray
     categories: Categories
+    surnames: describing.Surnames
     main_inputs: pl.LazyFrame
 
     def read_network(self) -> TieNetwork:
@@ -74,7 +75,7 @@ class Ties(Result):
         return ties.join(numbered, ["a", "b"], "left", maintain_order="left")
 
 
-@cached_task(version=2, libraries=["holidays"])
+@cached_task(version=3, libraries=["holidays"])
 def build_ties(
     tables: Tables,
     as_of: date | None,
@@ -83,6 +84,7 @@ def build_ties(
     max_parties: int,
     path_limit: int,
     categories: Categories | None,
+    surnames: describing.Surnames | None = None,
 ) -> Ties:
     """Every tie up to `as_of`, with its features and its triangles. Ages are those on `day`."""
     people, rows = tables.get("people"), (tables.get("bookings") or tables["ties"]).scan()
@@ -100,7 +102,8 @@ def build_ties(
 
     ends = _ends(ties)
     known = describing.describe_people(people.read() if people else roster[:, :1], roster, day)
-    features = describing.compare_ends(known, ends)
+    surnames = describing.count_surnames(known) if surnames is None else surnames
+    features = describing.compare_ends(known, ends, surnames)
     compared = {
         f"people.{name}" if name in supplied else name: describing.compare_column(values, ends)[1]
         for name, values in known.to_dict().items()
@@ -127,6 +130,7 @@ def build_ties(
         triangle_start=described.triangles.start,
         triangle_sides=described.triangles.sides,
         categories=categories,
+        surnames=surnames,
         main_inputs=pl.LazyFrame(main_inputs),
         notes=_describe_network(counts, common, max_parties, path_limit),
     )

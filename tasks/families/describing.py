@@ -9,8 +9,11 @@ import polars as pl
 from wayfolk.errors import InputError
 from wayfolk.frames import with_absent
 from wayfolk.models.families.network import label_components
+from wayfolk.sensitive import MIN_GROUP
+from wayfolk.storage.tables import RARE
 from wayfolk.tasks.people import age_on
 
+Surnames = dict[str, float]  # by pseudonym
 DAY_MS = 86_400_000
 SAME_DEPARTURE_DAYS = 3
 LONGEST_STAY_DAYS = 90
@@ -211,8 +214,29 @@ def compare_column(values: pl.Series, ends: np.ndarray) -> tuple[str, np.ndarray
     return f"{values.name}_gap", np.abs(one - two)
 
 
-def compare_ends(people: pl.DataFrame, ends: np.ndarray) -> dict[str, np.ndarray]:
-    """Each column compared, and what ages, sexes and surnames say besides."""
+def count_surnames(people: pl.DataFrame) -> Surnames:
+    """The share of people with each surname that many have, and as `RARE` that of any other."""
+    counts = (
+        with_absent(people, surname=pl.String)["surname"]
+        .drop_nulls()
+        .value_counts()
+        .sort("surname")
+    )
+    is_common = pl.col("count") >= MIN_GROUP
+    rare = (
+        counts.filter(~is_common).select((pl.col("count") ** 2).sum() / pl.sum("count")).fill_nan(1)
+    )
+    common = {name: count / len(people) for name, count in counts.filter(is_common).rows()}
+    return common | {RARE: rare.item() / len(people)}
+
+
+def compare_ends(
+    people: pl.DataFrame, ends: np.ndarray, surnames: Surnames
+) -> dict[str, np.ndarray]:
+    """Each column compared, and what ages, sexes and surnames say besides.
+
+    A model of format 1 has no `surnames`, and counts them among the people who are scored.
+    """
     features = dict(compare_column(values, ends) for values in people.drop("person_id"))
     if "sex" in people:
         one, two = people["sex"].to_numpy()[ends.T]
@@ -225,7 +249,10 @@ def compare_ends(people: pl.DataFrame, ends: np.ndarray) -> dict[str, np.ndarray
         features["older_is_male"] = first_is_older * one + (1 - first_is_older) * two
     if "surname" in people:
         is_same = features["same_surname"] == 1
-        share = people.select(pl.len().over("surname") / pl.len()).to_series().to_numpy()
+        shares = pl.len().over("surname") / pl.len()
+        if surnames:
+            shares = pl.col("surname").replace_strict(surnames, default=surnames[RARE])
+        share = people.select(shares).to_series().to_numpy()
         features["surname_share"] = np.where(is_same, share[ends[:, 0]], np.nan)
         namesakes = np.bincount(ends[is_same].ravel(), minlength=len(people))
         features["namesakes"] = np.maximum(*namesakes[ends.T])

@@ -16,6 +16,7 @@ from wayfolk.models.families.rules import WeakRules, find_crowd_limit
 from wayfolk.storage.artifacts import Artifact, Named
 from wayfolk.tasks.backtest import list_learnt
 from wayfolk.tasks.families.building import FOLDS, PAIR, Categories, Labelled, Ties
+from wayfolk.tasks.families.describing import Surnames
 from wayfolk.tasks.node import cached_task
 from wayfolk.tasks.results import Model, Notes
 from wayfolk.tasks.selection import describe_leaks, find_leaks, measure_each_column
@@ -40,6 +41,7 @@ class TieModel(Model):
     classifier: TieClassifier
     about: About
     categories: Categories
+    surnames: Surnames = {}  # format 1 has none
     labels: Annotated[pl.DataFrame, Named("people/labels")]  # with a `held_out` probability
 
 
@@ -116,6 +118,7 @@ def fit_model(
         classifier=classifier,
         about=about,
         categories=ties.categories,
+        surnames=ties.surnames,
         labels=rows.select(*PAIR, label="_label", held_out=probability[rows["tie"]]),
         learnt=list_learnt(rich, *PAIR),
         leaks=list(leaks),

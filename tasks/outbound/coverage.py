@@ -39,7 +39,13 @@ def list_about_people(tables: Tables) -> list[str]:
 
 
 def list_logs(tables: Tables) -> list[str]:
-    return list(filter(is_log, list_about_people(tables)))
+    return list(filter(is_log, list_dated(tables)))
+
+
+def list_dated(tables: Tables) -> list[str]:
+    """The inputs that have rows with times. The people who are scored may have none in some."""
+    names = list_about_people(tables)
+    return [name for name in names if tables[name].rows and "time" in tables[name].columns]
 
 
 @cached_task(version=2)
@@ -83,7 +89,7 @@ def measure_coverage(shard: Tables, question: Question | None) -> Coverage:
 
 
 def _count_arrivals(shard: Tables) -> pl.LazyFrame | None:
-    dated = [name for name in list_about_people(shard) if "time" in shard[name].columns]
+    dated = list_dated(shard)
     if "people" not in shard or "people" in dated or not dated:
         return None
     day = pl.col("time").dt.date()

@@ -16,7 +16,7 @@ from wayfolk.tasks.outbound.coverage import (
     find_last_complete_day,
     find_usual_gap,
     has_stopped,
-    list_about_people,
+    list_dated,
     list_logs,
 )
 from wayfolk.tasks.outbound.labels import Question
@@ -52,7 +52,7 @@ def plan_cutoffs(
         test=test,
         scored=scored,
         reach=0 if question.kind == "given" else job.horizon.days - 1,
-        snapshots=_list_snapshots(coverage, tables),
+        snapshots=list_snapshots(coverage, tables),
     )
     return planned, [] if test else [periods.NO_LATER_TEST]
 
@@ -63,7 +63,7 @@ def move_to_scoring_day(
     """The periods of a scoring run, and alerts for daily logs that do not fill their `days`."""
     day = as_of or find_last_day(coverage, tables, question)
     moved, alerts = periods.plan_scoring_day(coverage, tables.only(*DAILY), day, Periods(days=days))
-    return moved.model_copy(update={"snapshots": _list_snapshots(coverage, tables)}), alerts
+    return moved.model_copy(update={"snapshots": list_snapshots(coverage, tables)}), alerts
 
 
 def share_rows(
@@ -84,8 +84,7 @@ def find_last_day(coverage: list[Coverage], tables: Tables, question: Question) 
     """The last day that the running logs have in full; or the outcome's, if its log has stopped."""
     logs = {name: count_days(coverage, name) for name in list_logs(tables)}
     if not logs:
-        dated = [name for name in list_about_people(tables) if "time" in tables[name].columns]
-        return max(count_days(coverage, name)["day"][-1] for name in dated)
+        return max(count_days(coverage, name)["day"][-1] for name in list_dated(tables))
     ends = {name: find_last_complete_day(days) for name, days in logs.items()}
     latest = max(ends.values())
     return min(
@@ -118,7 +117,7 @@ def warn_of_stopped(
             f"{tables[newest].source}: no records around {as_of}. The logs run from {first} to "
             f"{last}. Check --as-of and `time_format`."
         )
-    if question.kind != "given" and "labels" in tables and not job.labels_until:
+    if question.kind != "given" and "labels" in list_dated(tables) and not job.labels_until:
         logs["labels"] = count_days(coverage, "labels")
     return [
         f"{tables[name].source} stops on {days['day'][-1]}, though the run goes to "
@@ -163,8 +162,7 @@ def _find_start(
     coverage: list[Coverage], tables: Tables, job: OutboundJob, question: Question
 ) -> tuple[date, date]:
     """The first day of the history, and the first cut-off that every input can serve."""
-    dated = [name for name in list_about_people(tables) if "time" in tables[name].columns]
-    firsts = {name: count_days(coverage, name)["day"][0] for name in dated}
+    firsts = {name: count_days(coverage, name)["day"][0] for name in list_dated(tables)}
     first = min(day for name, day in firsts.items() if name != "labels")
     needed = job.lookback or timedelta(periods.SHORTEST_DAYS)
     limits = [
@@ -189,9 +187,9 @@ def _list_given(
     return counts["day"].to_list(), test if trained >= counts["rows"].sum() / 4 else None
 
 
-def _list_snapshots(coverage: list[Coverage], tables: Tables) -> list[date]:
+def list_snapshots(coverage: list[Coverage], tables: Tables) -> list[date]:
     """The days on which `people` lists everyone. It has none if each row has a day of its own."""
-    if "people" not in tables or "time" not in tables["people"].columns:
+    if "people" not in list_dated(tables):
         return []
     days, people = count_days(coverage, "people"), count_people(coverage)["people"][0]
     full = days.filter(pl.col("rows") >= people / 10)

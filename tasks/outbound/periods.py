@@ -114,7 +114,7 @@ def find_last_cutoff(tables: Tables, job: OutboundJob, question: Question, end: 
 
 def _dense(tables: Tables) -> list[str]:
     """The logs that have records every day. Others may be sparse, so they count only when alone."""
-    return list(tables.only(*DAILY).tables) or list_logs(tables)[:1]
+    return list_logs(tables.only(*DAILY)) or list_logs(tables)[:1]
 
 
 def find_span(

@@ -3,6 +3,8 @@
 import math
 from datetime import date, timedelta
 
+import polars as pl
+
 from wayfolk.errors import InputError
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.storage.tables import Tables
@@ -12,11 +14,13 @@ from wayfolk.tasks.outbound import cutoffs
 from wayfolk.tasks.outbound.coverage import (
     Coverage,
     count_days,
+    count_people,
     list_about_people,
+    list_dated,
     refuse_doubled,
 )
 from wayfolk.tasks.outbound.history import PAST
-from wayfolk.tasks.outbound.periods import plan_scoring_day
+from wayfolk.tasks.outbound.periods import DAY, Periods, plan_scoring_day
 from wayfolk.tasks.outbound.planning import Plan, Planned
 from wayfolk.tasks.outbound.reference_lists import (
     read_lists,
@@ -25,9 +29,10 @@ from wayfolk.tasks.outbound.reference_lists import (
 from wayfolk.tasks.results import Notes
 
 ENOUGH_HISTORY = 0.8  # of the days that training had
+FEW_PEOPLE = 50  # whose silence tells nothing of a log as a whole
 
 
-@cached_task(version=2)
+@cached_task(version=3)
 def plan_scoring(
     coverage: list[Coverage], tables: Tables, job: OutboundJob, as_of: date | None, trained: Plan
 ) -> Planned:
@@ -35,7 +40,10 @@ def plan_scoring(
     plan, question = trained.model_copy(), trained.question
     names = [name for name in list_about_people(tables) if name != "people" or plan.is_over_time]
     refuse_doubled(coverage, tables, names)
-    if question and plan.is_over_time:
+    is_few = count_people(coverage).select(pl.max("people")).item() < FEW_PEOPLE
+    if is_few and trained.periods.scored:
+        plan.periods, alerts = _plan_for_few(coverage, tables, as_of, trained.periods)
+    elif question and plan.is_over_time:
         stopped = cutoffs.warn_of_stopped(coverage, tables, job, as_of, question)
         plan.periods, alerts = cutoffs.move_to_scoring_day(
             coverage, tables, as_of, question, plan.periods.days
@@ -44,7 +52,7 @@ def plan_scoring(
     else:
         plan.periods, gaps = plan_scoring_day(coverage, tables, as_of, plan.periods)
         alerts = gaps if plan.features else []  # any other log may be sparse
-    if plan.periods.scored:
+    if plan.periods.scored and not is_few:
         alerts += _warn_of_short_history(coverage, tables, trained, plan.periods.scored)
     alerts += _warn_of_lone_snapshots(coverage, tables, trained) + warn_of_lists(tables, job)
     subject = question.describe() if question and plan.is_over_time else ""
@@ -86,12 +94,30 @@ def refuse_missing_inputs(plan: Plan, tables: Tables) -> None:
         )
 
 
+def _plan_for_few(
+    coverage: list[Coverage], tables: Tables, as_of: date | None, trained: Periods
+) -> tuple[Periods, list[str]]:
+    ends = [count_days(coverage, name)["day"][-1] for name in list_dated(tables)]
+    day = as_of or max(ends, default=trained.cutoffs[-1] - DAY)
+    snapshots = cutoffs.list_snapshots(coverage, tables)
+    alert = (
+        f"The scores are as of {day}, since so few people's records do not show how late it is. "
+        "Give the date as --as-of."
+    )
+    is_guessed = not as_of and bool(ends)
+    return Periods(days=trained.days, scored=day + DAY, snapshots=snapshots), [
+        alert
+    ] if is_guessed else []
+
+
 def _warn_of_short_history(
     coverage: list[Coverage], tables: Tables, trained: Plan, scored: date
 ) -> list[str]:
     """An alert for each log that begins much later than it did in training."""
     alerts, question = [], trained.question
     for name, start in trained.starts.items():
+        if not tables[name].rows:
+            continue
         is_ending = question and question.kind == "once" and name == question.source
         limit = None if is_ending else trained.history.lookback_days
         first = count_days(coverage, name)["day"][0]

@@ -16,9 +16,9 @@ from wayfolk.tasks.runs import open_run
 MOST_ROWS = 2000  # of each file; a workbook is slow to write
 
 
-def save_as_germans_do(rows, path):
+def save_with_other_marks(rows, path):
     marks = {"separator": ";", "decimal_comma": True, "line_terminator": "\r\n"}
-    dates = {"datetime_format": "%d.%m.%Y %H:%M:%S", "date_format": "%d.%m.%Y"}
+    dates = {"datetime_format": "%d %b %Y %H:%M:%S", "date_format": "%d %b %Y"}
     text = rows.rename(str.title).write_csv(null_value="NULL", **marks, **dates)
     path.write_text("Export\r\n\r\n" + text, "utf-16", newline="")
 
@@ -29,7 +29,7 @@ def save_as_workbook(rows, path):
 
 
 FORMS = {
-    "German CSV": save_as_germans_do,
+    "other CSV": save_with_other_marks,
     "Parquet": lambda rows, path: rows.select(reversed(rows.columns)).write_parquet(path),
     "workbook": save_as_workbook,
 }

@@ -65,6 +65,13 @@ def test_a_cell_that_moved_is_where_it_stood_that_day(tmp_path):
     assert rejected == {"time lies outside the cell's dates of service": 3}
 
 
+def test_a_cell_may_have_had_no_known_position_before_it_moved(tmp_path):
+    cells = "cell_id,lon,lat,valid_from\n7,,,2025-01-01\n7,120.6,30.7,2026-03-01\n"
+    records = pl.concat(hourly("777", day) for day in ("2026-02-27", "2026-03-01"))
+    result = run(write_job(tmp_path, {"signalling": records, "cells": cells}, train=False))
+    assert read_stays(result)["place_id", "lon"].rows() == [("7", None), ("7@120.6,30.7", 120.6)]
+
+
 def test_two_positions_with_no_dates_stop_the_run_and_the_check(tmp_path):
     job = write_job(tmp_path, {"signalling": hourly("HHH"), "cells": HOME + "H,120.6,30.7\n"})
     for attempt in (lambda: run(job), lambda: list(describe_job(wayfolk.load_job(job), None))):

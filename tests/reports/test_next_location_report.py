@@ -182,3 +182,28 @@ def test_erasure_and_retention_reach_anchors_and_trips(job, city, tmp_path, fres
     assert all((aged / name).exists() for name in ABOUT_PEOPLE)
     clean_workspace(wait=True)
     assert not any((aged / name).exists() for name in ABOUT_PEOPLE)
+
+
+@pytest.mark.parametrize("zones", ["", ",zone"], ids=["squares", "listed zones"])
+def test_with_no_stay_the_tables_are_empty(tmp_path, zones):
+    inputs = {
+        "signalling": "person_id,time,cell_id\nann,2025-03-03 08:00,A\n",
+        "cells": f"cell_id,lon,lat{zones}\nA,120,30{zones}\n",
+    }
+    result = run(write_job(tmp_path, inputs, train=False))
+    assert [len(read(result, name)) for name in TOTALS + ABOUT_PEOPLE] == [0] * 5
+
+
+def test_a_visit_that_has_not_ended_counts_for_its_own_hour_and_one_cut_off_until_midnight(
+    tmp_path,
+):
+    rows = "".join(
+        f"p{k},2025-03-03 08:00,2025-03-04 10:00,A,120,30\n"
+        f"q{k},2025-03-03 08:00,9999-12-31 00:00,B,121,30\n"
+        for k in range(15)
+    )
+    job = write_job(
+        tmp_path, {"visits": f"person_id,time,end,place_id,lon,lat\n{rows}"}, train=False
+    )
+    assert len(read(run(job), "presence.csv")) == 26 + 1
+    assert len(read(run(job, as_of=date(2025, 3, 3)), "presence.csv")) == 16 + 16

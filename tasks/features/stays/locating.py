@@ -130,9 +130,8 @@ def name_places(cells: pl.DataFrame) -> pl.DataFrame:
     cells = cells.with_columns(
         place_id=pl.when(pl.col("lon").is_null()).then("cell_id").otherwise(name)
     )
-    has_moved = pl.any_horizontal(
-        pl.min(axis).over("place_id") < pl.max(axis).over("place_id") for axis in ("lon", "lat")
-    )
+    names = cells.filter(pl.col("cell").is_duplicated())["place_id"].implode()
+    has_moved = pl.col("place_id").is_in(names) & pl.col("lon").is_not_null()
     located = pl.format("{}@{},{}", "place_id", "lon", "lat")
     cells = cells.with_columns(place_id=pl.when(has_moved).then(located).otherwise("place_id"))
     return cells.sort("cell", "from_ms")

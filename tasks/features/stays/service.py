@@ -32,8 +32,11 @@ def date_listed(listed: pl.DataFrame, source: str, timezone: str | None) -> pl.D
     )
     is_repeated = pl.col("cell").is_duplicated()
     several = listed.filter(is_repeated)
-    several = several.filter(pl.col("lon").is_not_null() | (pl.count("lon").over("cell") == 0))
-    several = several.with_columns(is_still=_spread_km().over("cell") <= _ROUNDING_KM)
+    # A row with neither a position nor a date says nothing that the cell's others do not.
+    is_telling = pl.any_horizontal(pl.col("lon", "from_ms", "until_ms").is_not_null())
+    several = several.filter(is_telling | ~is_telling.any().over("cell"))
+    is_still = (_spread_km() <= _ROUNDING_KM) & (pl.col("lon").is_null().n_unique() == 1)
+    several = several.with_columns(is_still=is_still.over("cell"))
     periods = _order_periods(several.filter(~pl.col("is_still")).drop("is_still"), source)
     still = several.filter("is_still")
     spans = still.group_by("cell").agg(

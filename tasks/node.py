@@ -156,7 +156,8 @@ def each(task: Node[..., Value], items: Iterable[Any], *shared: Any) -> list[Val
 
     if is_clustered:
         logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
-    if is_clustered or len(items) <= (most := TASKS_A_CORE * available_cores()):
+        return _await_all([task.submit(item, *shared) for item in items], task.name)
+    if len(items) <= (most := TASKS_A_CORE * available_cores()):
         # Prefect would search a list for futures, which takes longer than most tasks.
         whole = [quote(item) if isinstance(item, list) else item for item in items]
         return _await_all([task.submit(item, *shared) for item in whole], task.name)

@@ -2,7 +2,6 @@
 
 from datetime import date
 
-import holidays
 import numpy as np
 import polars as pl
 
@@ -11,6 +10,7 @@ from wayfolk.frames import with_absent
 from wayfolk.models.families.network import label_components
 from wayfolk.sensitive import MIN_GROUP
 from wayfolk.storage.tables import RARE
+from wayfolk.tasks.features.days_off import list_days_off
 from wayfolk.tasks.people import age_on
 
 Surnames = dict[str, float]  # by pseudonym
@@ -155,15 +155,8 @@ def extract_journeys(legs: pl.DataFrame, region: str | None) -> pl.DataFrame:
             own_trips=pl.len().over("person"),
         )
     )
-    days_off = _days_off(journeys["day"].drop_nulls().unique(), region)
+    days_off = list_days_off(journeys["day"].drop_nulls().unique(), region)
     return journeys.with_columns(day_off=pl.col("day").is_in(days_off.implode())).drop("day")
-
-
-def _days_off(days: pl.Series, region: str | None) -> pl.Series:
-    """The days that are a weekend or a public holiday, by the region's own working week."""
-    known = region in holidays.list_supported_countries() if region else False
-    calendar = holidays.country_holidays(region) if region and known else holidays.HolidayBase()
-    return days.filter(pl.Series([not calendar.is_working_day(d) for d in days], dtype=pl.Boolean))
 
 
 def describe_travel(journeys: pl.DataFrame, legs: pl.DataFrame) -> pl.DataFrame:

@@ -346,10 +346,11 @@ def test_labels_of_one_kind_are_kept_to_and_named_as_the_reason_for_no_model(tmp
     assert result.metrics["families"] == 10
 
 
-def test_labels_for_people_who_never_travelled_are_refused(tmp_path):
-    bookings = couples(5)[0]
-    apart = bookings.unique("booking_id", maintain_order=True)["person_id"][:2]
-    labels = {"person_id": apart, "family_id": ["f", "f"]}
+def test_labels_for_people_who_only_travelled_alone_are_refused(tmp_path):
+    bookings = couples(5)[0].vstack(
+        pl.DataFrame({"booking_id": ["X", "Y"], "person_id": ["x", "y"]})
+    )
+    labels = {"person_id": ["x", "y"], "family_id": ["f", "f"]}
     with pytest.raises(InputError, match=r"labels\.csv: no label is about people who travelled"):
         run_on(tmp_path, "strangers", bookings=bookings, labels=labels)
 

@@ -140,6 +140,6 @@ def test_only_passing_faults_are_retried_and_no_library_s_words_get_out(fault, r
         raise fault
 
     with pytest.raises(raised) as caught:
-        fail.with_options(retry_delay_seconds=0)()
+        fail.task.with_options(retry_delay_seconds=0)()
     assert len(calls) == tries
     assert "ann" not in str(caught.value)

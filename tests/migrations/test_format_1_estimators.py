@@ -64,7 +64,8 @@ def test_an_old_estimator_answers_as_it_did_before_and_after_it_is_stored_anew(n
 @pytest.mark.parametrize("name", ["blend", "paper"])
 def test_an_old_stacks_parameters_train_the_same_model_again(name, folder):
     again = clone(load_estimator(folder / f"{name}.skops", 0)).fit(OLD.PEOPLE, OLD.LABELS)
-    assert_allclose(score_and_explain(again), np.load(folder / f"{name}.npy"), atol=1e-6)
+    # A logistic regression is fitted at float32.
+    assert_allclose(score_and_explain(again), np.load(folder / f"{name}.npy"), atol=1e-5)
 
 
 def test_a_scikit_learn_estimator_in_a_skops_file_opens(tmp_path):

@@ -69,6 +69,7 @@ STORED_KINDS = {
     "place lstm": "PlaceLSTM",
     "candidate ranker": "CandidateRanker",
     "blended ranker": "BlendedRanker",
+    "departure model": "DepartureModel",
     "linear evidence": "LinearEvidence",
     "tree evidence": "TreeEvidence",
     "triangle field": "TriangleField",

@@ -394,3 +394,16 @@ def test_a_file_whose_times_lie_decades_from_the_rest_stops_the_run(tmp_path):
     }
     with pytest.raises(InputError, match=r"(?s)1978.csv: .*ending in 1978.*time_format"):
         read_job(tmp_path, files)
+
+
+def test_a_row_repeats_another_by_its_columns_names_and_not_by_their_order(tmp_path):
+    def file(header, *cells):
+        return [f"person_id,time,{header}", *(f"p{k},2026-03-02,{cells[k % 2]}" for k in range(40))]
+
+    files = {
+        "logs.orders/a.csv": file("bill,refund", "1,2", "3,4"),
+        "logs.orders/b.csv": file("refund,bill", "2,1", "4,3"),
+        "logs.orders/c.csv": file("refund,bill", "1,2", "3,4"),
+        "logs.orders/d.csv": file("bill,tip", "1,2", "3,4"),
+    }
+    assert read_job(tmp_path, files, outcome={"log": "orders"})["logs.orders"].rows == 120

@@ -1,6 +1,7 @@
 """Turning a frame of numbers, categories and gaps into the matrices that learners take."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -30,7 +31,14 @@ def as_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pl.DataFrame:
         estimator.columns_, estimator.n_features_in_ = frame.columns, frame.width
     elif missing := [name for name in estimator.columns_ if name not in held]:
         raise ValueError(f"These columns were seen in fit and are missing now: {missing}")
+    if frame.columns == list(estimator.columns_):
+        return frame
     return frame.select(pl.selectors.by_name(estimator.columns_))
+
+
+@lru_cache(maxsize=1024)
+def _as_enum(categories: tuple[str, ...]) -> pl.Enum:
+    return pl.Enum(categories)
 
 
 def is_category(dtype: pl.DataType) -> bool:
@@ -66,21 +74,23 @@ class FrameEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         frame = as_frame(self, X, reset=False)
-        coded = frame.select(
-            self._encode(pl.nth(position), name) for position, name in enumerate(self.columns_)
-        )
-        return coded.to_numpy(writable=True)
+        matrix = np.empty(frame.shape, np.float32, order="F")
+        for position, column in enumerate(frame):
+            matrix[:, position] = self._encode(column)
+        matrix[np.isinf(matrix)] = np.nan
+        return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.asarray(self.columns_, dtype=object)
 
-    def _encode(self, column: pl.Expr, name: str) -> pl.Expr:
-        if name not in self.categories_:
-            number = column.cast(pl.Float32, strict=False)
-            return pl.when(number.is_finite()).then(number)
-        known = self.categories_[name]
-        code = column.cast(pl.String).cast(pl.Enum(known), strict=False).to_physical()
-        return pl.when(column.is_not_null()).then(code.cast(pl.Float32).fill_null(len(known)))
+    def _encode(self, column: pl.Series) -> np.ndarray:
+        if (known := self.categories_.get(column.name)) is None:
+            return column.cast(pl.Float32, strict=False).to_numpy()
+        codes = column.cast(pl.String).cast(_as_enum(tuple(known)), strict=False).to_physical()
+        if codes.null_count() == column.null_count():
+            return codes.to_numpy()
+        numbers = np.nan_to_num(codes.to_numpy(), nan=len(known))
+        return np.where(column.is_null().to_numpy(), np.nan, numbers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
@@ -41,7 +42,11 @@ def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
         with holding_core(False):
             return pending.popleft().result()
 
-    pool = ThreadPoolExecutor(ahead)
+    items = iter(items)
+    if len(first := list(islice(items, 2))) < 2:  # a thread would take longer than a few rows do
+        yield from map(work, first)
+        return
+    items, pool = chain(_hand_over(first), items), ThreadPoolExecutor(ahead)
     try:
         for item in items:
             pending.append(pool.submit(_on_a_core, work, item))
@@ -69,6 +74,12 @@ def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> li
         parallel = Parallel(**settings, return_as="generator" if is_watched() else "list")
         results = parallel(delayed(_on_a_core)(work, *call) for call in calls)
         return list(track(results, len(calls)))
+
+
+def _hand_over(items: list[Item]) -> Iterator[Item]:
+    """Without keeping those that were taken."""
+    while items:
+        yield items.pop(0)
 
 
 def _on_a_core(work: Callable[..., Result], *call: Any) -> Result:

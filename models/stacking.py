@@ -34,6 +34,7 @@ Learners = dict[str, Any]  # by name
 Settings = dict[str, dict[str, Any]]  # each of the paper's learners' parameters, by its name
 
 BATCH_ROWS = 8192  # scored at a time: few enough that what is derived from them stays in the cache
+FEW_ROWS = 64  # no library starts threads for these, and limiting them takes longer
 PAPER_LEARNERS = ("logistic regression", "nearest neighbours", "LightGBM", "AdaBoost")
 PLAIN_TREES = BoostedTrees(
     {"max_bin": 127, "min_data_in_leaf": 10, "lambda_l2": 0.1, "feature_fraction": 0.4}, 1000
@@ -309,6 +310,8 @@ class Stack(ClassifierMixin, BaseEstimator):
 
     def _in_batches(self, work: Any, X: Any) -> np.ndarray:
         matrix = self._encode(X)
+        if len(matrix) <= FEW_ROWS:
+            return work(matrix)
         size = min(BATCH_ROWS, max(1024, -(-len(matrix) // available_cores())))
         with threadpool_limits(1):
             return np.concatenate(in_batches(lambda rows: work(matrix[rows]), len(matrix), size))

@@ -22,7 +22,7 @@ def take_step(
     node = split[0]
     move_left, move_right = np.int32(split[2] - node), np.int32(split[3] - node)
     threshold, to_left, to_right = amount[0], amount[1], amount[2]
-    for row in range(BLOCK_ROWS):
+    for row in range(len(nodes)):
         at, goes_right = nodes[row], values[row] > threshold
         gain = to_right if goes_right else to_left
         move = move_right if goes_right else move_left
@@ -40,10 +40,11 @@ def walk_splits(
     rows meets each split together and without a branch, which the processor does eight at a time.
     """
     width, rows = columns.shape
+    lanes = max(min(BLOCK_ROWS, rows), 1)
     # Each column twice: with its gaps below every threshold, and with them above.
-    block = np.zeros((2, width, BLOCK_ROWS), dtype=np.float32)
-    sums = np.zeros((len(totals), BLOCK_ROWS), dtype=np.float32)
-    nodes = np.zeros(BLOCK_ROWS, dtype=np.int32)
+    block = np.zeros((2, width, lanes), dtype=np.float32)
+    sums = np.zeros((len(totals), lanes), dtype=np.float32)
+    nodes = np.zeros(lanes, dtype=np.int32)
     for start in range(0, rows, BLOCK_ROWS):
         size = min(BLOCK_ROWS, rows - start)
         for feature in range(width):

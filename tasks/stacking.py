@@ -44,12 +44,18 @@ class StackModel(Model):
     def predict(self, rows: pl.DataFrame, recalls: bool = True) -> pl.Series:
         """Each row's score. With `recalls`, a row that was trained on gets its held-out score."""
         keys = ["person_id", "_fingerprint"]
-        trained = self.trained.sort("_time").unique(keys, keep="last").select(*keys, "score")
-        known = rows.select(keys).join(
-            (trained if recalls else trained.clear()).collect(), keys, "left", maintain_order="left"
-        )["score"]
+        trained = self.find_trained(rows)
+        if not recalls or trained.is_empty():
+            return pl.Series("score", self.estimator.predict_proba(rows)[:, 1], pl.Float64)
+        trained = trained.sort("_time").unique(keys, keep="last").select(*keys, "score")
+        known = rows.select(keys).join(trained, keys, "left", maintain_order="left")["score"]
         probabilities = self.estimator.predict_proba(rows.filter(known.is_null()))[:, 1]
         return known.scatter(known.is_null().arg_true(), probabilities)
+
+    def find_trained(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The training rows that have the `_fingerprint` of any of these."""
+        trained = self.recall("trained", self.trained.collect)
+        return trained.filter(trained["_fingerprint"].is_in(rows["_fingerprint"].implode()))
 
     def select_main_inputs(self, rows: pl.LazyFrame) -> pl.LazyFrame:
         return rows.select(list(self.effects)[:MAIN_INPUTS] or "person_id")

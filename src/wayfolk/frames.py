@@ -1,5 +1,6 @@
 """What tasks and models of several subjects do to a polars frame."""
 
+from collections.abc import Iterator
 from typing import TypeVar
 
 import numpy as np
@@ -7,7 +8,9 @@ import polars as pl
 import polars_hash
 
 Frame = TypeVar("Frame", pl.DataFrame, pl.LazyFrame)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_HASHED_AT_ONCE = 100_000
+_TEXT_HASH = polars_hash.col("text").nchash.xxh3_64().fill_null(0)
+_MIXER, _HALF, _SHIFT = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), np.uint64(29)
 
 
 def with_absent(rows: Frame, **types: pl.DataType | type[pl.DataType]) -> Frame:
@@ -20,29 +23,33 @@ def with_absent(rows: Frame, **types: pl.DataType | type[pl.DataType]) -> Frame:
 
 def fingerprint_rows(rows: pl.DataFrame) -> pl.Series:
     """A hash of each row that may be stored: unlike polars' own, no release changes it."""
+    columns = [one.list.join("\x1f") if one.dtype == pl.List else one for one in rows]
+    texts = _hash_texts([column for column in columns if column.dtype == pl.String])
     hashes = np.zeros(len(rows), np.uint64)
-    for column in rows:
-        column = column.list.join("\x1f") if column.dtype == pl.List else column
+    for column in columns:
         if column.dtype == pl.String:
-            text = polars_hash.col("text").nchash.xxh3_64().fill_null(0)
-            bits = column.to_frame("text").select(text).to_series().to_numpy()
+            bits = next(texts)
         else:
-            bits = (
-                column.to_physical()
-                .cast(pl.Float64)
-                .fill_nan(None)
-                .fill_null(np.inf)
-                .to_numpy()
-                .view(np.uint64)
-            )
+            is_float = column.dtype == pl.Float64
+            numbers = (column if is_float else column.to_physical().cast(pl.Float64)).to_numpy()
+            bits = np.where(np.isnan(numbers), np.inf, numbers).view(np.uint64)
         hashes = mix_hashes(hashes, bits)
     return pl.Series("_fingerprint", hashes)
 
 
+def _hash_texts(columns: list[pl.Series]) -> Iterator[np.ndarray]:
+    """Each column's hashes. Short ones go together, since the call costs more than they do."""
+    step = max(_HASHED_AT_ONCE // max(len(columns[0]), 1), 1) if columns else 1
+    for start in range(0, len(columns), step):
+        some = columns[start : start + step]
+        hashes = pl.concat(some).to_frame("text").select(_TEXT_HASH).to_series().to_numpy()
+        yield from hashes.reshape(len(some), len(some[0]))
+
+
 def mix_hashes(hashes: np.ndarray, bits: np.ndarray) -> np.ndarray:
     """The rows' hashes with one more column's 64 bits in them."""
-    hashes = (hashes ^ bits ^ (bits >> np.uint64(32))) * _MIXER
-    hashes ^= hashes >> np.uint64(29)
+    hashes = (hashes ^ bits ^ (bits >> _HALF)) * _MIXER
+    hashes ^= hashes >> _SHIFT
     return hashes
 
 

@@ -1,5 +1,6 @@
 """The lists of travel sites, service numbers and key cells."""
 
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -7,6 +8,7 @@ import polars as pl
 from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.sensitive import is_sensitive, warn_of_unjudged
 from wayfolk.storage.tables import Tables
+from wayfolk.storage.workspace import key_check
 from wayfolk.tasks.features.calls import read_starter_numbers
 from wayfolk.tasks.features.catalogue import (
     MAX_CATEGORIES,
@@ -23,16 +25,28 @@ LIST_OF_TOPIC = {
 
 def read_lists(tables: Tables, job: OutboundJob) -> dict[str, Any]:
     """The three reference lists: the job's, or else the starters."""
+    allowed = tuple(job.allow_sensitive)
+    starters = _read_starters(job.region if "calls" in tables else None, allowed, key_check())
+    return starters | {
+        name: _keep_usable(tables[name].read().select(starters[name].columns), allowed)
+        for name in starters
+        if name in tables
+    }
+
+
+@lru_cache(maxsize=16)
+def _read_starters(region: str | None, allowed: tuple[str, ...], key: str) -> dict[str, Any]:
+    """Numbers are held as pseudonyms, and so depend on the `key`."""
     starters = {
         "host_keys": read_starter_hosts(),
-        "service_numbers": read_starter_numbers(job.region if "calls" in tables else None),
+        "service_numbers": read_starter_numbers(region),
         "key_cells": pl.DataFrame(schema={"cell_id": pl.String, "category": pl.String}),
     }
-    lists = starters | {
-        n: tables[n].read().select(starters[n].columns) for n in starters if n in tables
-    }
-    is_usable = ~is_sensitive(pl.col("category"), job.allow_sensitive)
-    return {name: tidy_categories(rows.filter(is_usable)) for name, rows in lists.items()}
+    return {name: _keep_usable(rows, allowed) for name, rows in starters.items()}
+
+
+def _keep_usable(rows: pl.DataFrame, allowed: tuple[str, ...]) -> pl.DataFrame:
+    return tidy_categories(rows.filter(~is_sensitive(pl.col("category"), allowed)))
 
 
 def warn_of_lists(tables: Tables, job: OutboundJob) -> list[str]:

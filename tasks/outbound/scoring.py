@@ -118,10 +118,8 @@ def list_campaign(
     findings = _list_findings(
         counts, everyone.filter(~pl.col("_has_age"))["score"].count(), has_ages
     )
-    trained = model.trained if model.recalls else model.trained.clear()
-    recalled = everyone.filter(is_modelled).join(
-        trained.collect(), ["person_id", "_fingerprint"], "semi"
-    )
+    trained = model.find_trained(everyone if model.recalls else everyone.clear())
+    recalled = everyone.filter(is_modelled).join(trained, ["person_id", "_fingerprint"], "semi")
     unscored = everyone.filter(pl.col("score").is_null(), pl.col("note") != UNDER_AGE)
     findings += [
         f"{count:,} people have no score, with the note: {note}."

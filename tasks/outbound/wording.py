@@ -10,12 +10,7 @@ class Wording:
     """The words for a plan's features and their values, for the report and the reasons."""
 
     def __init__(self, plan: Plan, spelt: Spellings | None) -> None:
-        texts = (spelt or Spellings()).spellings.drop_nulls("text")
-        texts = texts.select("column", pl.col("text").str.to_lowercase().alias("known"), "text")
-        self._written = {
-            column: dict(rows.select("known", "text").rows())
-            for (column,), rows in texts.partition_by("column", as_dict=True).items()
-        }
+        self._written = spelt.recall("written", lambda: _list_written(spelt)) if spelt else {}
         self._columns = {one.name: one.column for one in plan.history.features}
         self.descriptions = plan.descriptions
         for one in plan.history.features:
@@ -32,6 +27,16 @@ class Wording:
         elif written := self._written.get(self._columns.get(values.name, values.name)):
             values = values.replace(written)
         return values.fill_null("not given")
+
+
+def _list_written(spelt: Spellings) -> dict[str, dict[str, str]]:
+    """By column, each text as it was written, by its lower case."""
+    texts = spelt.spellings.drop_nulls("text")
+    texts = texts.select("column", pl.col("text").str.to_lowercase().alias("known"), "text")
+    return {
+        column: dict(rows.select("known", "text").rows())
+        for (column,), rows in texts.partition_by("column", as_dict=True).items()
+    }
 
 
 def find_spellings(tables: Tables) -> Spellings | None:

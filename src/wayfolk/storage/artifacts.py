@@ -6,7 +6,7 @@ import inspect
 import json
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cache
 from pathlib import Path
 from typing import Any, Self, TypeVar, dataclass_transform, get_args, get_type_hints
@@ -39,6 +39,7 @@ from wayfolk.storage.writing import (
 
 SOURCES = "sources.json"  # the folders that a cached one was made from
 
+Made = TypeVar("Made")
 Folder = Path | dict[str, Any]  # where fields are written: on disk, or by name in memory
 
 
@@ -97,6 +98,13 @@ class Artifact:
             state.setdefault("_held", held)
             state["_build"] = None  # which lets go of its arguments
         return state.get("_held", {})
+
+    def recall(self, key: Hashable, make: Callable[[], Made]) -> Made:
+        """What is derived from the fields. It is made once, if they too stay in memory."""
+        if "_keeps" not in vars(self):
+            return make()
+        made = vars(self).setdefault("_made", {})
+        return made[key] if key in made else made.setdefault(key, make())
 
     @property
     def is_on_disk(self) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Literal
 
 Kind = Literal[
@@ -93,6 +94,7 @@ class Schema:
         return [name for name, column in self.columns.items() if column.kind in PEOPLE]
 
 
+@lru_cache(maxsize=20_000)
 def fold_header(header: str) -> str:
     """The form in which headers are compared: `Person ID` and `person_id` are the same."""
     return re.sub(r"[\s_.\-\ufeff]+", "", header).casefold()

@@ -1,6 +1,6 @@
 """A batch's columns, each as what its distinct values became."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -13,12 +13,14 @@ from wayfolk.tasks.desensitize.cells import VALUE, Cells, Rules, read_cells
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.further import read_further
 from wayfolk.tasks.ingest import marks
-from wayfolk.tasks.ingest.distinct import find_distinct
+from wayfolk.tasks.ingest.distinct import FEW_ROWS, find_distinct, find_shared
 from wayfolk.tasks.ingest.lots import Joined
-from wayfolk.tasks.ingest.plan import Planned
+from wayfolk.tasks.ingest.plan import Planned, Reading
+from wayfolk.tasks.ingest.rewriting import Rewrite
 from wayfolk.tasks.ingest.words import MISSING, blank_missing
 
 _FLOAT32_WHOLE = 2**24  # from here on, a 32-bit float cannot hold every whole number
+_AS_IT_IS = Rewrite()
 _NO_TEXT = pl.lit(None, pl.String)
 
 
@@ -26,7 +28,8 @@ _NO_TEXT = pl.lit(None, pl.String)
 class Field:
     """One output column: `results` for each distinct value, and each row's index in them.
 
-    The results are those of `read_cells`, with `is_blank`, and for people `is_excluded`.
+    The results are those of `read_cells`, and for people `is_excluded`. Further columns that were
+    read together share them.
     """
 
     results: pl.DataFrame
@@ -34,6 +37,14 @@ class Field:
     # Of people, each with the `row` of its result:
     listed: pl.DataFrame | None = None  # as `Exclusions.find_opted_out` gives them
     variants: pl.DataFrame | None = None  # as `Ids.variants`, by `person`
+    written: pl.Series | None = None  # each result's first cell
+    header: str = ""
+    labelled: dict[str, tuple[list[str], np.ndarray] | None] = field(default_factory=dict)
+
+    def find_blank(self) -> np.ndarray:
+        """The rows that hold nothing here. A header comes again where files were joined."""
+        assert self.written is not None
+        return self.written.is_in([*MISSING, self.header]).fill_null(True).to_numpy()[self.codes]
 
     def rows_where(self, name: str) -> np.ndarray | None:
         """The rows for which a result is true; None if there are none."""
@@ -43,10 +54,10 @@ class Field:
 
     def label_rows(self, name: str) -> tuple[list[str], np.ndarray] | None:
         """The texts of a result, and each row's place among them from 1; 0 where it has none."""
-        if name not in self.results or not (labels := self.results[name]).count():
-            return None
-        places = labels.rank("dense").fill_null(0).to_numpy()
-        return labels.drop_nulls().unique().sort().to_list(), places[self.codes]
+        if name not in self.labelled:
+            self.labelled[name] = _number_labels(self.results.get_column(name, default=None))
+        found = self.labelled[name]
+        return found and (found[0], found[1][self.codes])
 
 
 @dataclass
@@ -57,29 +68,44 @@ class FieldReader:
     rules: Rules
     excluded: Exclusions
 
+    def read_all(self, joined: Joined) -> dict[str, Field]:
+        """Every column of the plan. Where rows are few, those of one kind are read together."""
+        plan, fields = self.file.plan, {}
+        alike: dict[tuple, list[str]] = {}
+        for name, reading in plan.columns.items():
+            header = plan.layout.name_column(reading.positions[0])
+            if len(joined.lines) <= FEW_ROWS and _reads_as_others(reading, header):
+                key = reading.role, reading.keeps_na, reading.decimal
+                alike.setdefault(key, []).append(name)
+            else:
+                fields[name] = self.read(name, joined)
+        for names in alike.values():
+            fields |= self._read_further(names, joined)
+        return {name: fields[name] for name in plan.columns}
+
     def read(self, name: str, joined: Joined) -> Field:
-        reading, layout = self.file.plan.columns[name], self.file.plan.layout
-        header = layout.name_column(reading.positions[0])
+        reading = self.file.plan.columns[name]
         if reading.role:
-            distinct = find_distinct([joined.columns[reading.positions[0]]])
-            raw, matches = (
-                distinct.values[0],
-                reading.rewrite.apply(distinct.values[0], reading.keeps_na),
-            )
-            written = matches[0]
-            for match in matches[1:]:
-                written = (written + ", " + match).fill_null(written)
-            schema, conventions = self.file.request.schema, self.rules.conventions
-            read = Field(
-                read_further(header, written, reading, schema, conventions), distinct.codes
-            )
-        else:
-            cells, raw, codes = self.find_cells(name, joined)
-            read = self._read_ours(cells, codes)
-        # A header comes again where files were joined.
-        is_blank = raw.is_in([*MISSING, header]).fill_null(True)
-        read.results = read.results.with_columns(is_blank=is_blank)
+            return self._read_further([name], joined)[name]
+        cells, raw, codes = self.find_cells(name, joined)
+        read = self._read_ours(cells, codes)
+        read.written, read.header = raw, self.file.plan.layout.name_column(reading.positions[0])
         return read
+
+    def _read_further(self, names: list[str], joined: Joined) -> dict[str, Field]:
+        plan, schema = self.file.plan, self.file.request.schema
+        reading, positions = plan.columns[names[0]], [plan.columns[n].positions[0] for n in names]
+        headers = list(map(plan.layout.name_column, positions))
+        raw, codes = find_shared([joined.columns[k] for k in positions])
+        written, *matches = reading.rewrite.apply(raw, reading.keeps_na)
+        for match in matches:
+            written = (written + ", " + match).fill_null(written)
+        results = read_further(headers[0], written, reading, schema, self.rules.conventions)
+        shared: dict = {"written": raw, "labelled": {}}
+        return {
+            name: Field(results, own, header=header, **shared)
+            for name, own, header in zip(names, codes, headers, strict=True)
+        }
 
     def find_cells(self, ours: str, joined: Joined) -> tuple[Cells, pl.Series, np.ndarray]:
         """One of our columns' distinct cells, their first part's text, and each row's index."""
@@ -120,6 +146,21 @@ class FieldReader:
         is_in_doubt = pl.any_horizontal(pl.col(variants.columns).is_not_null())
         variants = variants.with_columns(person=person).with_row_index("row")
         return Field(results, codes, listed, variants.filter(is_in_doubt, ~is_out))
+
+
+def _reads_as_others(reading: Reading, header: str) -> bool:
+    """Whether a column's role, `keeps_na` and `decimal` say all about how it is read."""
+    is_plain = reading.role not in (None, "date") and reading.rewrite == _AS_IT_IS
+    return is_plain and not marks.is_attribute(header)
+
+
+def _number_labels(labels: pl.Series | None) -> tuple[list[str], np.ndarray] | None:
+    if labels is None or labels.null_count() == len(labels):
+        return None
+    if not labels.has_nulls() and (labels == labels[0]).all():
+        return [labels[0]], np.ones(len(labels), np.uint32)
+    places = labels.rank("dense").fill_null(0).to_numpy()
+    return labels.drop_nulls().unique().sort().to_list(), places
 
 
 def _name_faults(cells: Cells, results: pl.DataFrame) -> pl.DataFrame:

@@ -14,24 +14,30 @@ _IN_WORDS = {"age": numbers.parse_age_bands, "duration": numbers.parse_seconds}
 def read_further(
     header: str, written: pl.Series, reading: Reading, schema: Schema, conventions: Conventions
 ) -> pl.DataFrame:
-    """The `value` to store, the `plain` and the `written` text, and a `note` and a `mark`."""
+    """The `value` to store, the `plain` and the `written` text, and a `note` and a `mark`.
+
+    The note is said of the column, and goes after its header.
+    """
     assert reading.role
     plain = written
     if reading.role != "date":
         plain = numbers.plain_numbers(written, reading.decimal, conventions.keeps_percent)
         plain = plain.str.replace(r"^(-?\d+)\.0+$", "${1}")
     if TYPES[reading.role] == "text":
-        return _read_text(header, plain, reading, schema).with_columns(written=written)
+        return _read_text(plain, reading, schema).hstack([written.alias("written")])
     value = _read_value(plain, reading, conventions)
+    read = pl.DataFrame({"value": value, "plain": plain, "written": written})
+    mark = pl.when(value.is_not_null()).then(
+        marks.mark_attribute(header, value).fill_null(marks.READ)
+    )
+    if value.null_count() == written.null_count():
+        return read.with_columns(mark=mark)
     is_lost = value.is_null() & words.blank_unknown(written).is_not_null()
     kind = {"date": "dates", "flag": "yes and no"}.get(reading.role, "numbers")
-    note = f"{header} holds other text among its {kind}, which was read as missing"
-    return pl.DataFrame({"value": value, "plain": plain, "written": written}).with_columns(
+    note = f"holds other text among its {kind}, which was read as missing"
+    return read.with_columns(
         note=pl.when(is_lost).then(pl.lit(note)),
-        mark=pl.when(is_lost)
-        .then(pl.lit(marks.UNREADABLE))
-        .when(value.is_not_null())
-        .then(marks.mark_attribute(header, value).fill_null(marks.READ)),
+        mark=pl.when(is_lost).then(pl.lit(marks.UNREADABLE)).otherwise(mark),
     )
 
 
@@ -41,6 +47,8 @@ def _read_value(plain: pl.Series, reading: Reading, conventions: Conventions) ->
         return times.parse_times(plain, reading.time_format)["wall"].dt.date().cast(pl.String)
     if reading.role == "flag":
         is_flag = plain.str.to_lowercase().is_in(list(FLAGS))
+        if is_flag.all():
+            return plain
         folded = words.fold_text(plain)
         return plain.zip_with(is_flag, words.empty_where(folded, ~folded.is_in(list(FLAGS))))
     value = words.empty_where(plain, plain.cast(pl.Float64, strict=False).is_null())
@@ -52,14 +60,15 @@ def _read_value(plain: pl.Series, reading: Reading, conventions: Conventions) ->
     return text.blur_numbers(value) if conventions.rounds_numbers else value
 
 
-def _read_text(header: str, plain: pl.Series, reading: Reading, schema: Schema) -> pl.DataFrame:
+def _read_text(plain: pl.Series, reading: Reading, schema: Schema) -> pl.DataFrame:
     if reading.role == "code":
         return pl.DataFrame({"value": text.hash_text(plain), "plain": plain})
     if schema.others == "compared":
         return pl.DataFrame({"value": text.hash_names(plain), "plain": plain})
     kept = text.empty_identifiers(plain)
     alike = words.fold_answers(kept) if reading.role == "answer" else kept
-    note = f"{header} holds what looks like an identifier, and was left empty"
-    return pl.DataFrame({"value": text.hash_text(alike), "plain": kept}).with_columns(
-        note=pl.when(kept.is_null() & plain.is_not_null()).then(pl.lit(note))
-    )
+    note = "holds what looks like an identifier, and was left empty"
+    read = pl.DataFrame({"value": text.hash_text(alike), "plain": kept})
+    if kept.null_count() == plain.null_count():
+        return read
+    return read.with_columns(note=pl.when(kept.is_null() & plain.is_not_null()).then(pl.lit(note)))

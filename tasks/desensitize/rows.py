@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby
+from itertools import groupby, takewhile
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,7 @@ from wayfolk.tasks.ingest.reader import Batch
 from wayfolk.tasks.ingest.streaming import find_unwanted, group_alike, stream_files
 
 WRITTEN, PLAIN = ":written", ":plain"  # the endings of the columns that `with_raw_text` adds
+_RAW = {"plain": PLAIN, "written": WRITTEN}
 UNWANTED = "left out by `where`"
 
 
@@ -52,6 +53,7 @@ class RowReader:
     rules: Rules
     excluded: Exclusions = field(default_factory=Exclusions)
     with_raw_text: bool = False  # for use in memory alone
+    parses_numbers: bool = False  # further columns' numbers, which a file keeps as text
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
         """Batches of clean rows."""
@@ -108,24 +110,24 @@ class RowReader:
     def _clean(self, files: list[Planned], joined: Joined) -> list[Piece]:
         reader = FieldReader(files[joined.files[0]], self.rules, self.excluded)
         try:
-            fields = {name: reader.read(name, joined) for name in reader.file.plan.columns}
+            fields = reader.read_all(joined)
         except InputError:
             for file, batch in (
                 zip(joined.files, joined.batches, strict=True) if joined.files[1:] else ()
             ):
                 self._clean(files, Joined([file], [batch]))  # so that the right file is named
             raise
-        return _Cleaning([files[k] for k in joined.files], joined, fields, self.with_raw_text).run()
+        return _Cleaning([files[k] for k in joined.files], joined, fields, self).run()
 
 
 class _Cleaning:
     """Takes the rows of joined batches through their fates, and deals the rest back to each."""
 
     def __init__(
-        self, files: list[Planned], joined: Joined, fields: dict[str, Field], with_raw_text: bool
+        self, files: list[Planned], joined: Joined, fields: dict[str, Field], reader: RowReader
     ) -> None:
         self.file, self.joined, self.fields = files[0], joined, fields
-        self.with_raw_text, self.schema = with_raw_text, self.file.request.schema
+        self.reader, self.schema = reader, self.file.request.schema
         self.people = [fields[ours] for ours in self.schema.people_columns if ours in fields]
         self.is_kept = np.ones(len(joined.lines), bool)
         self.pieces = [
@@ -141,17 +143,10 @@ class _Cleaning:
         self._leave_out_rows()
         for name, one in self.fields.items():
             self._count_cells(name, one)
-        stored = {name: self._select_stored(name, one) for name, one in self.fields.items()}
-        stored = {name: results for name, results in stored.items() if results.width}
+        stored = [name for name in self.fields if self._is_stored(name)]
         fingerprints = self._fingerprint(stored)
         kept = self._order_kept(fingerprints[1])
-        rows = pl.concat(
-            [
-                self._add_raw_text(name, results)[self.fields[name].codes[np.concatenate(kept)]]
-                for name, results in stored.items()
-            ],
-            how="horizontal",
-        )
+        rows = self._gather(stored, np.concatenate(kept))
         start = 0
         for piece, own in zip(self.pieces, kept, strict=True):
             piece.rows, start = rows.slice(start, len(own)), start + len(own)
@@ -187,10 +182,11 @@ class _Cleaning:
         written = [
             name for name in self.fields if plan.columns[name].positions[0] < layout.own_width
         ]
-        blanks = [self.fields[name].rows_where("is_blank") for name in written]
-        if blanks and all(blank is not None for blank in blanks):
-            for piece, lines in self._take_out(np.all(np.array(blanks), axis=0)):
-                piece.tally.title_lines += len(lines)
+        is_blank = np.full(len(self.is_kept), bool(written))
+        for name in takewhile(lambda _: is_blank.any(), written):
+            is_blank &= self.fields[name].find_blank()
+        for piece, lines in self._take_out(is_blank):
+            piece.tally.title_lines += len(lines)
         for piece, lines in self._take_out(
             find_unwanted(self.joined, plan) if plan.where else None
         ):
@@ -213,7 +209,10 @@ class _Cleaning:
                 self.pieces, self.joined.split(places * self.is_kept), strict=True
             ):
                 counts = np.bincount(own, minlength=len(labels) + 1)[1:].tolist()
-                yield piece.tally, +Counter(dict(zip(labels, counts, strict=True)))
+                yield (
+                    piece.tally,
+                    Counter({one: n for one, n in zip(labels, counts, strict=True) if n}),
+                )
 
     def _count_marks(self, name: str, one: Field) -> None:
         for tally, counts in self._count(one, "mark"):
@@ -221,34 +220,45 @@ class _Cleaning:
 
     def _count_cells(self, name: str, one: Field) -> None:
         for tally, counts in self._count(one, "note"):
-            tally.notes.update(counts)
+            subject = f"{one.header} " if self.file.plan.columns[name].role else ""
+            tally.notes.update({subject + note: count for note, count in counts.items()})
 
     def _name_stored(self, name: str) -> str:
         column = self.schema.columns.get(name)
         return (column and column.stored_as) or name
 
-    def _select_stored(self, name: str, one: Field) -> pl.DataFrame:
-        """The results that are stored, under their names in the table."""
-        if (stored := self._name_stored(name)) != name and stored in self.fields:
-            return pl.DataFrame()
-        derived = [key for key in one.results.columns if key.startswith("_")]
-        return pl.DataFrame(
-            {stored: one.results["value"]} | {stored + key: one.results[key] for key in derived}
-        )
+    def _is_stored(self, name: str) -> bool:
+        return (stored := self._name_stored(name)) == name or stored not in self.fields
 
-    def _add_raw_text(self, name: str, stored: pl.DataFrame) -> pl.DataFrame:
-        results, raw = self.fields[name].results, {"plain": PLAIN, "written": WRITTEN}
-        if not self.with_raw_text:
-            return stored
-        return stored.hstack([results[key].alias(name + raw[key]) for key in raw if key in results])
+    def _gather(self, stored: list[str], rows: np.ndarray) -> pl.DataFrame:
+        """These rows' results, under their names in the table."""
+        sharing: dict[int, list[str]] = {}
+        for name in stored:
+            sharing.setdefault(id(self.fields[name].results), []).append(name)
+        columns: dict[str, list[pl.Series]] = {name: [] for name in stored}
+        for names in sharing.values():
+            first = self.fields[names[0]]
+            raw = [key for key in _RAW if self.reader.with_raw_text and key in first.results]
+            codes = np.concatenate([self.fields[name].codes[rows] for name in names])
+            results = first.results[_list_stored(first) + raw]
+            if self.reader.parses_numbers and self.file.plan.columns[names[0]].role == "number":
+                results = results["value"].cast(pl.Float64, strict=False).to_frame()
+            for taken in results[codes]:
+                key = taken.name
+                for k, name in enumerate(names):
+                    own = self._name_stored(name) + ("" if key == "value" else key)
+                    column = taken.slice(k * len(rows), len(rows))
+                    columns[name].append(column.alias(name + _RAW[key] if key in _RAW else own))
+        return pl.DataFrame([column for own in columns.values() for column in own])
 
-    def _fingerprint(self, stored: dict[str, pl.DataFrame]) -> np.ndarray:
+    def _fingerprint(self, stored: list[str]) -> np.ndarray:
         """Two hashes of each row: as it is stored, and with all else that its line holds."""
         hashes = np.zeros(len(self.is_kept), np.uint64)
-        for name, results in stored.items():
-            hashes = mix_hashes(
-                hashes, fingerprint_rows(results).to_numpy()[self.fields[name].codes]
-            )
+        by_result = {}
+        for one in map(self.fields.__getitem__, stored):
+            if (shared := id(one.results)) not in by_result:
+                by_result[shared] = fingerprint_rows(one.results[_list_stored(one)]).to_numpy()
+            hashes = mix_hashes(hashes, by_result[shared][one.codes])
         whole = hashes
         for position in self.file.plan.telling:
             distinct = find_distinct([self.joined.columns[position]])
@@ -308,3 +318,7 @@ class _Cleaning:
                 piece.variants.append(
                     one.variants.filter(is_held[one.variants["row"].to_numpy()]).drop("row")
                 )
+
+
+def _list_stored(one: Field) -> list[str]:
+    return ["value", *(key for key in one.results.columns if key.startswith("_"))]

@@ -7,7 +7,7 @@ import polars as pl
 from wayfolk.sensitive import split_words
 from wayfolk.tasks.desensitize.pseudonyms import pseudonymise
 from wayfolk.tasks.ingest import identifying
-from wayfolk.tasks.ingest.words import fold_text
+from wayfolk.tasks.ingest.words import empty_where, fold_text
 
 HASHED = "#"  # what a hashed text starts with, so that none reads as a number
 SIGNIFICANT_DIGITS = 5  # of a whole number that is long enough to be a phone's
@@ -31,8 +31,9 @@ _TITLES = (
 
 def empty_identifiers(texts: pl.Series) -> pl.Series:
     """Cut URLs down to their hosts, and empty what holds an e-mail address or a long number."""
-    texts = extract_hosts(texts).zip_with(texts.str.contains(identifying.URL), texts)
-    return pl.select(pl.when(~identifying.holds_identifier(texts)).then(texts)).to_series()
+    if (is_url := texts.str.contains(identifying.URL)).any():
+        texts = extract_hosts(texts).zip_with(is_url, texts)
+    return empty_where(texts, identifying.holds_identifier(texts))
 
 
 def blur_numbers(numbers: pl.Series) -> pl.Series:

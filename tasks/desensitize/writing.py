@@ -14,6 +14,7 @@ from wayfolk.storage.artifacts import Folder, find_stored, store_fields
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.tables import StoredFile, write_rows
 from wayfolk.storage.tally import Tally
+from wayfolk.storage.workspace import is_in_memory
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.rows import Piece, RowReader
@@ -30,7 +31,8 @@ def store_files(files: list[Planned], rules: Rules, opt_outs: list[StoredFile]) 
     keys = [[VERSION, f.plan.layout, f.plan, f.request.schema, rules, opt_outs] for f in files]
     stored = {k: one for k, key in enumerate(keys) if (one := find_stored(StoredFile, name, key))}
     if new := [k for k in range(len(files)) if k not in stored]:
-        reader = RowReader([files[k] for k in new], rules, Exclusions.read(opt_outs))
+        unread, excluded = [files[k] for k in new], Exclusions.read(opt_outs)
+        reader = RowReader(unread, rules, excluded, parses_numbers=is_in_memory())
         for k, pieces in zip(new, reader.read_files(), strict=True):
             stored[k] = store_fields(
                 StoredFile, name, keys[k], partial(_write_file, files[k], pieces)

@@ -101,9 +101,7 @@ def name_columns(name: str, layout: Layout, positions: list[int]) -> list[str]:
 def find_position(request: Request, layout: Layout, header: Header) -> int | None:
     if isinstance(header, int):
         return header - 1 if header <= layout.own_width else None
-    found = [
-        k for k in range(layout.width) if column_key(layout.name_column(k)) == column_key(header)
-    ]
+    found = layout.find_keys().get(column_key(header), [])
     if len(found) > 1:
         raise InputError(
             f"{request.file_name}: two columns are called '{mask_ids(header)}'. Rename one of them."

@@ -74,9 +74,8 @@ def refuse_missing_columns(files: list[Surveyed], meaning: Meaning) -> None:
             if column.codes and o in meaning.headers
         ]
         missing = [ours for ours in coded if ours not in survey.columns]
-        missing += [
-            header for header in meaning.roles if name_other(header) not in survey.positions
-        ]
+        held = survey.positions
+        missing += [header for header in meaning.roles if name_other(header) not in held]
         if missing and survey.rows:
             unused = ", ".join(list_unused(file, meaning)) or "none"
             raise InputError(

@@ -1,11 +1,15 @@
 """Columns as their distinct values, so that costly reading is done once for each."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute
+
+# Columns with no more rows are read as one, since a step costs as much for few values as for many.
+FEW_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,29 @@ def find_distinct(columns: list[pa.ChunkedArray]) -> Distinct:
     return Distinct(values, codes.view(np.uint32))
 
 
+def find_shared(columns: list[pa.ChunkedArray]) -> tuple[pl.Series, list[np.ndarray]]:
+    """The values of several columns in one series, and each column's indexes in it."""
+    by_type: dict[pa.DataType, list[int]] = defaultdict(list)
+    for k, column in enumerate(columns):
+        by_type[column.type].append(k)
+    values, found = [], {}
+    for kind, alike in by_type.items():
+        texts, codes = _encode(
+            pa.chunked_array([c for k in alike for c in columns[k].chunks], kind)
+        )
+        codes = codes.view(np.uint32) + sum(map(len, values)) if values else codes.view(np.uint32)
+        found |= dict(zip(alike, codes.reshape(len(alike), len(columns[0])), strict=True))
+        values.append(texts)
+    return pl.concat(values) if values[1:] else values[0], [found[k] for k in range(len(columns))]
+
+
+def sum_each(by_value: np.ndarray, held: list[np.ndarray]) -> list[list[int]]:
+    """For each array of indexes, the sum of those rows of `by_value`."""
+    running = np.zeros((sum(map(len, held)) + 1, by_value.shape[1]), np.int64)
+    np.cumsum(by_value[np.concatenate(held)], axis=0, out=running[1:])
+    return np.diff(running[np.cumsum([0, *map(len, held)])], axis=0).tolist()
+
+
 def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:
     if pa.types.is_dictionary(column.type):
         column = column.cast(column.type.value_type)
@@ -39,7 +66,8 @@ def _encode(column: pa.ChunkedArray) -> tuple[pl.Series, np.ndarray]:
     if pa.types.is_null(column.type):
         column = column.cast(pa.string())
     encoded = pyarrow.compute.dictionary_encode(column, null_encoding="encode").combine_chunks()
-    texts = pl.Series("value", encoded.dictionary).cast(pl.String).str.strip_chars()
+    values = pl.Series("value", encoded.dictionary)
+    texts = values.str.strip_chars() if values.dtype == pl.String else values.cast(pl.String)
     if pa.types.is_decimal(column.type):
         texts = texts.str.replace(r"\.0*$|(\.\d*[1-9])0+$", "${1}")
     return texts, encoded.indices.to_numpy()

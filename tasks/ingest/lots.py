@@ -54,7 +54,7 @@ class Joined:
 
     def split(self, by_row: np.ndarray) -> list[np.ndarray]:
         """An array with an item for each row, cut into that of each batch."""
-        return np.split(by_row, self.bounds[1:-1])
+        return np.split(by_row, self.bounds[1:-1]) if self.batches[1:] else [by_row]
 
     def count(self, is_counted: np.ndarray) -> list[int]:
         """For each batch, how many of its rows are marked."""

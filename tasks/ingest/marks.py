@@ -26,6 +26,11 @@ _FIRST_DAYS = [
 ]
 
 
+def is_attribute(name: str) -> bool:
+    """Whether `mark_attribute` has anything to say of such a column."""
+    return fold_header(name) in ("age", "sex", "gender")
+
+
 def mark_attribute(name: str, values: pl.Series) -> pl.Expr:
     """An age or a sex of 0 may stand for unknown. The other values tell whether it does."""
     number = pl.lit(values).cast(pl.Float64, strict=False)

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from wayfolk.tasks.ingest import times
+from wayfolk.tasks.ingest.distinct import sum_each
 from wayfolk.tasks.ingest.numbers import SIGNS, parse_numbers
 
 MARKS = (".", ",")
@@ -47,20 +48,22 @@ class Evidence:
         return cls(fits, fits)
 
 
+_SURE = {mark: Evidence.of(mark) for mark in MARKS}
+
+
 def find_marks(
     values: pl.Series, held: list[np.ndarray], unsure: list[Evidence]
 ) -> list[Evidence | None]:
     """Each file's decimal mark. `held` indexes its values, and `unsure` is what `1,234` shows."""
     if not values.str.contains("[.,]").any():
         return [None] * len(held)
-    bare = pl.first().str.replace_all(rf"{SIGNS}|[()]|-$", "")
+    bare = values.fill_null("").str.replace_all(rf"{SIGNS}|[()]|-$", "")
     is_either = bare.str.contains(_EITHER)
-    only = {mark: bare.str.contains(pattern) & ~is_either for mark, pattern in _ONLY.items()}
-    shown = values.to_frame().select(**only, either=is_either).fill_null(False).to_numpy()
+    only = [bare.str.contains(pattern) & ~is_either for pattern in _ONLY.values()]
+    shown = np.column_stack([one.to_numpy() for one in (*only, is_either)])
     found = []
-    for codes, doubt in zip(held, unsure, strict=True):
-        points, commas, either = shown[codes].sum(axis=0)
-        mark = Evidence.of("," if commas > points else ".")
+    for (points, commas, either), doubt in zip(sum_each(shown, held), unsure, strict=True):
+        mark = _SURE["," if commas > points else "."]
         found.append(mark if points or commas else doubt if either else None)
     return found
 

@@ -7,6 +7,7 @@ _GROUPED = {
     ".": rf"^[-+]?[1-9]\d{{0,2}}((,\d{{2,3}})*,\d{{3}}|({_GAP}\d{{3}})+)(\.\d+)?$",
     ",": rf"^[-+]?([1-9]\d{{0,2}}((\.|{_GAP})\d{{3}})+(,\d+)?|\d*,\d+([eE][-+]?\d+)?)$",
 }
+_MAY_BE_NUMBER = r"^[^A-DF-Za-df-z]*\p{N}[^A-DF-Za-df-z]*$|(?i:inf|nan)"
 SIGNS = r" ?[$€£¥₹%] ?"
 CLOCK = (
     r"^(?:1899-12-3[01][ T]|(?<d>\d+)(?: days?,? |\.))?"
@@ -38,6 +39,8 @@ def plain_numbers(values: pl.Series, decimal: str, keeps_percent: bool = False) 
     `12%` is 0.12, as in a spreadsheet; with `keeps_percent` it is 12.
     """
     if decimal == "." and values.cast(pl.Float64, strict=False).count() == values.count():
+        return values
+    if not values.str.contains(_MAY_BE_NUMBER).any():
         return values
     text, plain = pl.col("text"), pl.col("plain")
     bare = plain.str.replace_all(rf"[^\d{decimal}eE+-]", "").str.replace(",", ".", literal=True)

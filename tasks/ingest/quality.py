@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NoReturn, Self
 
 import polars as pl
@@ -101,7 +101,7 @@ class InputRead:
 
     def assess(self, allowed: list[str]) -> dict[str, Any]:
         """Its entry in quality.json."""
-        tally, headers = self.tally, pl.Series(list(self.meaning.roles), dtype=pl.String)
+        tally = self.tally
         return {
             "files": [file.name for file in self.files],
             "repeated_files": [f.name for f in self.files if f.tally.repeated and not f.tally.rows],
@@ -122,7 +122,7 @@ class InputRead:
             ],
             "notes": dict(tally.notes.most_common()),
             "dropped_columns": self.dropped,
-            "unjudged_columns": find_unjudged(headers, allowed).to_list() if len(headers) else [],
+            "unjudged_columns": [*_list_unjudged(tuple(self.meaning.roles), tuple(allowed))],
         }
 
     def locate_rejections(self) -> dict[str, int]:
@@ -144,6 +144,11 @@ class InputRead:
         raise InputError(
             f"{self.source}: the table is empty: {cause}. Check [inputs.{self.request.name}]."
         )
+
+
+@lru_cache(maxsize=64)
+def _list_unjudged(headers: tuple[str, ...], allowed: tuple[str, ...]) -> list[str]:
+    return find_unjudged(pl.Series(headers), allowed).to_list() if headers else []
 
 
 def add_late_rejections(tables: Tables, rejected: dict[str, dict[str, int]]) -> Tables:

@@ -4,6 +4,7 @@ import atexit
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -13,7 +14,7 @@ import pyarrow.csv
 from wayfolk.errors import InputError
 from wayfolk.jobs.database import Query
 from wayfolk.jobs.inputs import name_groups
-from wayfolk.storage.masking import as_name, mask_ids
+from wayfolk.storage.masking import as_name, column_key, mask_ids
 from wayfolk.storage.tally import RAGGED
 from wayfolk.tasks.ingest.database import read_query
 from wayfolk.tasks.ingest.formats import FileFormat, explained
@@ -68,6 +69,10 @@ class Layout:
     def name_column(self, position: int) -> str:
         """The header at a position from 0, or `column_1` and so on where there is none."""
         return as_name(self.header[position] if self.header else "") or _number_column(position)
+
+    def find_keys(self) -> dict[str, list[int]]:
+        """The positions of the columns, by what their headers are matched by."""
+        return _index_keys(self.header, self.width)
 
     def position_of(self, name: str) -> int:
         return next(k for k in range(self.width) if self.name_column(k) == name)
@@ -137,6 +142,14 @@ def read_sheets(request: Request, names: list[str] | None) -> dict[str, pa.Table
         for name in names or book.sheet_names
     )
     return {sheet.name: pa.table(sheet.to_arrow()) for sheet in sheets}
+
+
+@lru_cache(maxsize=256)
+def _index_keys(header: tuple[str, ...], width: int) -> dict[str, list[int]]:
+    layout, found = Layout(FileFormat("text", ""), header, width), dict[str, list[int]]()
+    for position in range(width):
+        found.setdefault(column_key(layout.name_column(position)), []).append(position)
+    return found
 
 
 def _number_column(position: int) -> str:

@@ -34,6 +34,8 @@ Setting = TypeVar("Setting")
 
 def look_up(settings: dict[str, Setting], names: list[str]) -> Setting | None:
     """What a key of the job holds for a column, under the first of its names that is there."""
+    if not settings:
+        return None
     by_key = {column_key(name): setting for name, setting in settings.items()}
     return next((by_key[key] for key in map(column_key, names) if key in by_key), None)
 

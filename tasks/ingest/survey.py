@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, product
 from typing import Literal
 
 import numpy as np
@@ -15,7 +15,7 @@ from wayfolk.sensitive import split_words
 from wayfolk.storage.masking import column_key
 from wayfolk.tasks.ingest import identifying, notation, times
 from wayfolk.tasks.ingest.columns import find_others, list_unread, match_columns, name_columns
-from wayfolk.tasks.ingest.distinct import find_distinct
+from wayfolk.tasks.ingest.distinct import FEW_ROWS, find_distinct, find_shared, sum_each
 from wayfolk.tasks.ingest.header import find_layout
 from wayfolk.tasks.ingest.lots import Joined, join_batches
 from wayfolk.tasks.ingest.notation import Evidence
@@ -29,6 +29,7 @@ SAMPLE_ROWS = 20_000  # of each file
 FEW_CODES = 30
 
 _DATE_IN_ID = r"(?:^|\| )(\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?[/.]\d\d?[/.]\d\d)(?:$| \|)"
+_NAMES_COUNTRY = re.compile("country|nation|origin|region", re.IGNORECASE)
 _TWO_LETTER_WORDS = ["NA", "NO", "OK", "ON", "JA", "SI"]
 
 
@@ -107,8 +108,13 @@ class _Sample:
         self.request, self.first = self.files[0]
 
     def note_all(self) -> None:
+        together = self._choose_together()
+        if together:
+            self._note_together(together)
         for name, positions in self.first.positions.items():
             column = self.request.schema.columns.get(name)
+            if name in together:
+                continue
             if column and column.kind in ID_KINDS:
                 self._note_dates_in_ids(name, positions)
             elif not column or column.kind != "host":
@@ -116,13 +122,31 @@ class _Sample:
         if _may_be_unmapped(self.request):
             self._note_unmapped()
 
+    def _choose_together(self) -> dict[str, int]:
+        """Where rows are few, the further columns that need no look of their own."""
+        if self.request.schema.takes_dates or len(self.joined.lines) > FEW_ROWS:
+            return {}
+        source, plain = self.request.source, Rewrite()
+        return {
+            name: position
+            for header, position in self.first.others.items()
+            if Rewrite.of(source, [name := name_other(header), header]) == plain
+        }
+
+    def _note_together(self, positions: dict[str, int]) -> None:
+        values, codes = find_shared([self.joined.columns[k] for k in positions.values()])
+        values = Rewrite().apply(values, keeps_na=True)[0]
+        held = [_list_held(own) for one in codes for own in self.joined.split(one)]
+        self._note_marks(list(positions), values, held)
+        self._note_words(positions, values, held)
+
     def _read(self, name: str, positions: list[int]) -> tuple[list[pl.Series], list[np.ndarray]]:
         """The distinct values, and which of them each file holds."""
         distinct = find_distinct([self.joined.columns[k] for k in positions])
         names = name_columns(name, self.first.layout, positions)
         rewrite = Rewrite.of(self.request.source, names)
         parts = [rewrite.apply(values, keeps_na=True)[0] for values in distinct.values]
-        return parts, list(map(np.unique, self.joined.split(distinct.codes)))
+        return parts, list(map(_list_held, self.joined.split(distinct.codes)))
 
     def _note(self, subject: str, found: list[Evidence | None]) -> None:
         for (_, survey), evidence in zip(self.files, found, strict=True):
@@ -140,18 +164,27 @@ class _Sample:
             every = [
                 np.concatenate([codes + k * step for k in range(len(parts))]) for codes in held
             ]
-            doubts = [_doubt_mark(survey.layout) for _, survey in self.files]
-            self._note(f"{name}:decimal", notation.find_marks(pl.concat(parts), every, doubts))
-        value = pl.first()
-        is_code = value.str.contains("^[A-Z]{2}$") & ~value.is_in(_TWO_LETTER_WORDS)
-        is_word = ~value.str.contains("^[A-Z]{2}$")
-        kinds = parts[0].to_frame().select(a=value.is_not_null(), b=is_code, c=is_word)
-        counts = kinds.fill_null(False).to_numpy()
-        is_named = bool(re.search("country|nation|origin|region", header, re.IGNORECASE))
-        for (_, survey), codes in zip(self.files, held, strict=True):
-            filled, two_letters, words = counts[codes].sum(axis=0)
-            survey.filled[name] = int(filled)
-            if words or two_letters or is_named:
+            self._note_marks([name], pl.concat(parts), every)
+        self._note_words({name: positions[0]}, parts[0], held)
+
+    def _note_marks(self, names: list[str], values: pl.Series, held: list[np.ndarray]) -> None:
+        """Here and in `_note_words`, `held` has each file's codes for one column after another."""
+        doubts, count = [_doubt_mark(survey.layout) for _, survey in self.files], len(self.files)
+        found = notation.find_marks(values, held, doubts * len(names))
+        for k, name in enumerate(names):
+            self._note(f"{name}:decimal", found[k * count : (k + 1) * count])
+
+    def _note_words(
+        self, positions: dict[str, int], values: pl.Series, held: list[np.ndarray]
+    ) -> None:
+        is_short = values.str.contains("^[A-Z]{2}$")
+        is_code = is_short & ~values.is_in(_TWO_LETTER_WORDS) if is_short.any() else is_short
+        kinds = pl.DataFrame({"a": values.is_not_null(), "b": is_code, "c": ~is_short})
+        counts = sum_each(kinds.fill_null(False).to_numpy(), held)
+        each = product(positions.items(), self.files)
+        for ((name, position), (_, survey)), count in zip(each, counts, strict=True):
+            survey.filled[name], two_letters, words = count
+            if words or two_letters or _NAMES_COUNTRY.search(survey.layout.name_column(position)):
                 survey.beside_na[name] = "words" if words else "codes"
 
     def _may_hold_dates(self, header: str, values: pl.Series) -> bool:
@@ -219,6 +252,10 @@ class _Sample:
             found += ["timezone"] if zones.is_in(list(list_zones())).sum() > 1 else []
             for _, survey in self.files:
                 survey.unmapped |= dict.fromkeys(found, header)
+
+
+def _list_held(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes) if len(codes) > 1 else codes
 
 
 def _may_be_unmapped(request: Request) -> bool:

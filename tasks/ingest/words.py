@@ -6,6 +6,10 @@ from wayfolk.schemas import FLAGS, YES_AND_NO
 
 MISSING = ["", "NULL", "null", "(null)", r"\N", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>"]
 MISSING += ["#DIV/0!", "#VALUE!", "#REF!", "#NUM!"]
+_TOKENS = {
+    keep_na: pl.Series([[token for token in MISSING if not (keep_na and token == "NA")]])
+    for keep_na in (False, True)
+}
 _UNKNOWN = (
     r"(?i)^[(<\[]?(?:[-–—?._]+|unknown|unk|undefined|unspecified|missing|null|nat|n[/.]?a\.?|empty"
     r"|not[ _](?:set|known|given|stated|available|provided|specified)|prefer not to say"
@@ -15,6 +19,16 @@ _NOBODY = (
     rf"{_UNKNOWN}|^[(<]?(?:none|nil|nan|anonymous|guest|-1)[)>]?$"
     r"|^\{?(?:[0-]{8,}|[f-]{32,})\}?$"
 )
+_FOLDED = (
+    pl.first()
+    .str.normalize("NFKC")
+    .str.to_lowercase()
+    .str.strip_chars()
+    .str.replace_all(r"\b-\b|\s+-\s+|[\s_]+", " ")
+    .str.replace(r"(\w)[.。]$", "${1}")
+    .str.replace(r"^0*(\d+)(?:\.0+)?$", "${1}")
+)
+_ANSWERS = _FOLDED.replace({word: "yes" if flag else "no" for word, flag in FLAGS.items()})
 
 
 def empty_where(values: pl.Series, is_empty: pl.Series) -> pl.Series:
@@ -23,8 +37,7 @@ def empty_where(values: pl.Series, is_empty: pl.Series) -> pl.Series:
 
 def blank_missing(values: pl.Series, keep_na: bool = False) -> pl.Series:
     """Empty the cells that stand for a missing value. In a column of codes `NA` is Namibia."""
-    tokens = [token for token in MISSING if not (keep_na and token == "NA")]
-    return empty_where(values, values.is_in(tokens))
+    return empty_where(values, values.is_in(_TOKENS[keep_na]))
 
 
 def blank_unknown(values: pl.Series) -> pl.Series:
@@ -43,16 +56,12 @@ def fold_text(values: pl.Series) -> pl.Series:
     >>> fold_text(pl.Series(["Month-to-Month", "ＧＯＬＤ.", "02", "2.0", "A-"])).to_list()
     ['month to month', 'gold', '2', '2', 'a-']
     """
-    text = pl.first().str.normalize("NFKC").str.to_lowercase().str.strip_chars()
-    text = text.str.replace_all(r"\b-\b|\s+-\s+|[\s_]+", " ").str.replace(r"(\w)[.。]$", "${1}")
-    return values.to_frame().select(text.str.replace(r"^0*(\d+)(?:\.0+)?$", "${1}")).to_series()
+    return values.to_frame().select(_FOLDED).to_series()
 
 
 def fold_answers(values: pl.Series) -> pl.Series:
     """As `fold_text`, with one word for yes and one for no."""
-    return fold_text(values).replace(
-        {word: "yes" if flag else "no" for word, flag in FLAGS.items()}
-    )
+    return values.to_frame().select(_ANSWERS).to_series()
 
 
 def is_among(values: pl.Series, listed: list[str]) -> pl.Series:

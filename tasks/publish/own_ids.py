@@ -47,7 +47,7 @@ class OwnIds:
         """The rows with the caller's ids, as the kind of frame that the caller has."""
         people = [rows[name] for name in ID_COLUMNS if self._found and name in rows]
         rows = rows.with_columns(map(self._look_up, people)) if people else rows
-        return rows.to_pandas() if self.is_pandas else rows
+        return rows.to_pandas(use_threads=False) if self.is_pandas else rows
 
     def _look_up(self, pseudonyms: pl.Series) -> pl.Series:
         """The ids keep their type if all have one. Whoever is in no frame keeps their pseudonym."""

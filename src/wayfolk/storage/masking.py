@@ -71,9 +71,10 @@ def as_name(header: str) -> str:
 
 def column_key(header: str) -> str:
     """What a header is matched by, whether it is masked yet or not."""
-    return fold_header(as_name(mask_ids(header) if _may_hold_id(header) else header))
+    return _find_plain_key(header) or fold_header(as_name(mask_ids(header)))
 
 
 @lru_cache(maxsize=20_000)
-def _may_hold_id(header: str) -> bool:
-    return bool(_ID_LIKE.search(header))
+def _find_plain_key(header: str) -> str | None:
+    """None for a header with an id in it, whose mask depends on the key."""
+    return None if _ID_LIKE.search(header) else fold_header(as_name(header))

@@ -122,15 +122,18 @@ class Table:
 
     def decode(self, rows: pl.LazyFrame, as_written: bool = False) -> pl.LazyFrame:
         """Stored rows of this input as `scan` gives them."""
-        if self.spellings:
-            rows = rows.with_columns(self._spell_out(self.spellings, as_written))
+        if holder := self.spellings:
+            key = self.name, *self.others.items(), self.keeps_hashes, as_written
+            rows = rows.with_columns(
+                holder.recall(key, lambda: self._spell_out(holder, as_written))
+            )
         if as_written:
             return rows
         flags = pl.selectors.by_name(self.flags).str.to_lowercase()
         rows = rows.with_columns(flags.replace_strict(FLAGS, default=None))
         numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
         return rows.with_columns(
-            numbers.replace([math.inf, -math.inf], None).fill_nan(None),
+            pl.when(numbers.is_finite()).then(numbers),
             pl.selectors.by_name(self.list_others("date")).str.to_date("%F", strict=False),
         )
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import groupby, takewhile
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -183,8 +183,10 @@ class _Cleaning:
             name for name in self.fields if plan.columns[name].positions[0] < layout.own_width
         ]
         is_blank = np.full(len(self.is_kept), bool(written))
-        for name in takewhile(lambda _: is_blank.any(), written):
+        for name in written:
             is_blank &= self.fields[name].find_blank()
+            if not is_blank.any():
+                break
         for piece, lines in self._take_out(is_blank):
             piece.tally.title_lines += len(lines)
         for piece, lines in self._take_out(

@@ -38,12 +38,12 @@ def find_shared(columns: list[pa.ChunkedArray]) -> tuple[pl.Series, list[np.ndar
     by_type: dict[pa.DataType, list[int]] = defaultdict(list)
     for k, column in enumerate(columns):
         by_type[column.type].append(k)
-    values, found = [], {}
+    values: list[pl.Series] = []
+    found: dict[int, np.ndarray] = {}
     for kind, alike in by_type.items():
-        texts, codes = _encode(
-            pa.chunked_array([c for k in alike for c in columns[k].chunks], kind)
-        )
-        codes = codes.view(np.uint32) + sum(map(len, values)) if values else codes.view(np.uint32)
+        chunks = [chunk for k in alike for chunk in columns[k].chunks]
+        texts, codes = _encode(pa.chunked_array(chunks, kind))
+        codes = codes.view(np.uint32) + sum(len(earlier) for earlier in values)
         found |= dict(zip(alike, codes.reshape(len(alike), len(columns[0])), strict=True))
         values.append(texts)
     return pl.concat(values) if values[1:] else values[0], [found[k] for k in range(len(columns))]

@@ -63,7 +63,7 @@ def describe_people(
     rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
     age = _find_age(plan)
     rows = with_absent(rows, _age=pl.Float64).with_columns(
-        fingerprint_rows(rows.select(plan.names or "person_id")),
+        fingerprint_rows(rows[plan.names or ["person_id"]]),
         _is_scored=pl.col("_cutoff").eq_missing(periods.scored),
         _is_minor=(age < ADULT_AGE).fill_null(False),
         _has_age=age.is_not_null(),
@@ -123,7 +123,7 @@ def _add_records(
 
 def _mark_latest(rows: pl.DataFrame) -> pl.DataFrame:
     """Leave one scored row to a person: their latest."""
-    if not rows.select(pl.col("person_id").filter("_is_scored").is_duplicated().any()).item():
+    if (scored := rows["person_id"].filter(rows["_is_scored"])).n_unique() == len(scored):
         return rows
     rows = rows.unique(["person_id", "_time", "_label", "_fingerprint", "_is_scored"])
     rows = rows.sort("person_id", "_is_scored", "_time", "_is_minor", "_fingerprint", "_label")

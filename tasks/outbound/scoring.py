@@ -100,9 +100,9 @@ def list_campaign(
         top = output.top if output.top >= 1 else math.ceil(output.top * scores["score"].count())
         scores = scores.filter(is_modelled).head(int(top))
     rows = pl.concat(shard.rows for shard in shards).filter("_is_scored")
-    explained = scores.filter(is_modelled).head(output.reasons_for).select("person_id")
+    explained = scores.filter(is_modelled).head(output.reasons_for)["person_id"]
     reasons = give_reasons(
-        rows.join(explained.lazy(), on="person_id", how="semi").collect(),
+        rows.filter(pl.col("person_id").is_in(explained.implode())).collect(),
         model.estimator,
         plan,
         Wording(plan, spellings if model.keeps_case else None),
@@ -148,23 +148,19 @@ def give_reasons(
     effects, names = estimator.explain(rows), estimator.columns_
     groups = plan.groups
     _, kinds = np.unique([groups.get(name, name) for name in names], return_inverse=True)
-    reasons, descriptions = {}, wording.descriptions
+    reasons, descriptions = [], wording.descriptions
     for number in range(1, REASONS + 1):
         strongest = np.where(effects.max(axis=1) > 1e-6, effects.argmax(axis=1), -1)
         effects[kinds[strongest, None] == kinds] = 0
-        texts = [pl.DataFrame(schema={"row": pl.Int64, "text": pl.String})]
+        texts = pl.Series(f"reason_{number}", dtype=pl.String).clear(len(rows))
         for column in np.unique(strongest[strongest >= 0]):
             name, found = names[column], np.flatnonzero(strongest == column)
             values = (
                 "withheld" if name in plan.withheld else wording.spell(rows[name].gather(found))
             )
-            text = f"{descriptions.get(name, name)}: " + values
-            texts.append(pl.DataFrame({"row": found, "text": text}))
-        every_row = pl.DataFrame({"row": np.arange(len(rows))})
-        reasons[f"reason_{number}"] = every_row.join(
-            pl.concat(texts), on="row", how="left", maintain_order="left"
-        )["text"]
-    return rows.select("person_id").with_columns(**reasons)
+            texts = texts.scatter(found, f"{descriptions.get(name, name)}: " + values)
+        reasons.append(texts)
+    return pl.DataFrame([rows["person_id"], *reasons])
 
 
 def in_control(share: float) -> pl.Expr:

@@ -29,7 +29,7 @@ class Wording:
         return values.fill_null("not given")
 
 
-def _list_written(spelt: Spellings) -> dict[str, dict[str, str]]:
+def _list_written(spelt: Spellings) -> dict[str | None, dict[str | None, str]]:
     """By column, each text as it was written, by its lower case."""
     texts = spelt.spellings.drop_nulls("text")
     texts = texts.select("column", pl.col("text").str.to_lowercase().alias("known"), "text")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -85,9 +86,11 @@ def _register(client: Any, logged: Any, name: str, version: str, tags: dict[str,
     from mlflow.types import ParamSchema, ParamSpec
 
     needs, record = NEEDS.format(name=name, version=version), Versions(name).record(version)
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder, warnings.catch_warnings():
         pointer, model = Path(folder, "version.json"), Path(folder, "model")
         write_json(pointer, {"name": name, "version": version, "created": record["created"]})
+        # An example of the input would be someone's row.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
         pyfunc.save_model(
             model,
             loader_module=LOADER,
@@ -106,7 +109,7 @@ def _register(client: Any, logged: Any, name: str, version: str, tags: dict[str,
 
 def _flatten(values: dict[str, Any], within: str = "") -> dict[str, Any]:
     """Nested keys are joined by points, in the characters that MLflow takes."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         key = within + re.sub(r"[^\w -]", "_", name)
         flat |= (

@@ -30,7 +30,7 @@ def test_answered_ties_are_learnt_beside_the_known_families(tmp_path):
         "family_ties": before["family_ties"] + 2,
         "other_ties": before["other_ties"] + 1,
     }
-    with pytest.raises(InputError, match="to_label.csv of a run with --reveal"):
+    with pytest.raises(InputError, match=r"to_label\.csv of a run with --reveal"):
         hand_back(job, wayfolk.run(job), tmp_path, label=answer)
 
 

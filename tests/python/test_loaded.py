@@ -102,7 +102,7 @@ def test_an_unusable_frame_is_refused_with_the_fix(change, message, model, new):
 def test_an_unknown_model_version_or_input_is_refused_with_those_that_there_are(model, new):
     with pytest.raises(InputError, match=r"no model 'chrun'.*It holds: churn"):
         wayfolk.load_model("chrun")
-    with pytest.raises(InputError, match="no version 7. It has: v1"):
+    with pytest.raises(InputError, match=r"no version 7\. It has: v1"):
         wayfolk.load_model("churn", 7)
     with pytest.raises(InputError, match="Did you mean 'people'"):
         model.score(peple=new)

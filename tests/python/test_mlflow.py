@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import httpx
 import pytest
@@ -19,7 +20,8 @@ mlflow = pytest.importorskip("mlflow")
 LOAD = """
 import sys, mlflow, pandas
 model = mlflow.pyfunc.load_model("models:/logged/1")
-print(model.predict(pandas.read_parquet(sys.argv[1]))[["person_id", "score"]].to_json(orient="values"))
+scores = model.predict(pandas.read_parquet(sys.argv[1]))
+print(scores[["person_id", "score"]].to_json(orient="values"))
 """
 
 
@@ -73,7 +75,7 @@ def test_a_fresh_process_gets_the_same_scores_and_without_the_key_is_told_so(
 def test_mlflow_s_own_server_scores_requests(logged, customers, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    path = f"{os.path.dirname(sys.executable)}{os.pathsep}{os.environ['PATH']}"  # noqa: PTH120
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"MLFLOW_TRACKING_URI": logged[0], "PATH": path}
     command = f"-m mlflow models serve -m models:/logged/1 --env-manager local --port {port}"
     people = customers[300:305]

@@ -186,9 +186,8 @@ class Table:
             key: name for name in self.others if (key := f"other:{column_key(name)}") in stored
         }
         rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
-        return explode_lists(rows).select(
-            pl.exclude("^other:.*$"), *(pl.col(old).alias(new) for old, new in others.items())
-        )
+        ours = [name for name in stored if not name.startswith("other:")]
+        return explode_lists(rows).select(pl.selectors.by_name(*ours, *others)).rename(others)
 
 
 _WHOLE = (0, PREFIXES)

@@ -58,9 +58,11 @@ class Node(Generic[Arguments, Value]):
         call: Any = self.task if _is_wired() else self.fn
         return call(*args, **kwargs)
 
-    def submit(self, *args: Any, **kwargs: Any) -> Any:
-        """Start it beside the flow's other work, and give Prefect's future."""
-        return self.task.submit(*args, **kwargs)
+    def __getattr__(self, name: str) -> Any:
+        """`submit`, `map`, `with_options` and the rest are those of Prefect's task."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.task, name)
 
 
 def _find_contexts() -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import JobLike, name_sources, take_day, take_job
 from wayfolk.registry import definition, job_class
 from wayfolk.storage.history import list_runs
+from wayfolk.storage.masking import mask_paths, unmask_path
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import key_file, sandbox, stamp_erasures, workspace
 from wayfolk.tasks.backtest import read_type
@@ -169,4 +170,4 @@ def _recall_job(record: dict[str, Any]) -> Job:
     last = next((run["job"] for run in runs if not run.get("trial")), settings)
     if (listed := last["inputs"].get("opt_out")) and not listed.get("frame"):
         settings = settings | {"inputs": settings["inputs"] | {"opt_out": listed}}
-    return job_class(record["flow"]).model_validate(settings)
+    return job_class(record["flow"]).model_validate(mask_paths(settings, unmask_path))

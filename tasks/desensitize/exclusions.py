@@ -68,6 +68,8 @@ class Exclusions:
     def is_erased(self, ids: Ids) -> pl.Series:
         """Whether each id was erased, in this or in any other spelling."""
         is_erased = pl.repeat(False, len(ids.spelt), eager=True)
+        if self.erased.is_empty():
+            return is_erased
         case = pl.col("letter_case")
         own = "exact" if ids.case_sensitive else "ignored"
         folded = replace(ids, case_sensitive=False) if ids.case_sensitive else ids

@@ -135,9 +135,10 @@ class FieldReader:
         if kind not in PEOPLE:
             return Field(results, codes)
         matches = self.excluded.find_opted_out(cells.ids)
-        exact = matches.filter("is_exact")["row"]
-        is_out = self.excluded.is_erased(cells.ids).scatter(exact.unique().sort(), True)
-        listed = matches.filter(pl.col("is_exact") | ~is_out.gather(matches["row"]))
+        is_out, listed = self.excluded.is_erased(cells.ids), None
+        if len(matches):
+            is_out = is_out.scatter(matches.filter("is_exact")["row"].unique().sort(), True)
+            listed = matches.filter(pl.col("is_exact") | ~is_out.gather(matches["row"]))
         person = number_pseudonyms(pl.lit(cells.ids.pseudonyms))
         results = results.with_columns(is_excluded=is_out, person=person)
         variants = cells.ids.variants() if kind == "person" else pl.DataFrame()

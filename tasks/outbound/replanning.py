@@ -40,8 +40,10 @@ def plan_scoring(
     plan, question = trained.model_copy(), trained.question
     names = [name for name in list_about_people(tables) if name != "people" or plan.is_over_time]
     refuse_doubled(coverage, tables, names)
-    is_few = count_people(coverage).select(pl.max("people")).item() < FEW_PEOPLE
-    if is_few and trained.periods.scored:
+    is_few = bool(trained.periods.scored) and (
+        count_people(coverage).select(pl.max("people")).item() < FEW_PEOPLE
+    )
+    if is_few:
         plan.periods, alerts = _plan_for_few(coverage, tables, as_of, trained.periods)
     elif question and plan.is_over_time:
         stopped = cutoffs.warn_of_stopped(coverage, tables, job, as_of, question)

@@ -47,10 +47,10 @@ def score_people(shard: Features, model: OutboundModel) -> Scored:
         .then(pl.lit(NOT_A_CANDIDATE))
     )
     rows = shard.rows.filter("_is_scored").with_columns(_note=note).collect()
-    modelled = rows.filter(pl.col("_note").is_null())
-    scores = modelled.with_columns(_score=model.predict(modelled, model.recalls))
-    others = rows.drop_nulls("_note").with_columns(_score=pl.when(_note=NOT_A_CANDIDATE).then(0.0))
-    kept = ["person_id", "_fingerprint", "_has_age"]
+    modelled, kept = rows.filter(rows["_note"].is_null()), ["person_id", "_fingerprint", "_has_age"]
+    scores = modelled[[*kept, "_note"]].with_columns(_score=model.predict(modelled, model.recalls))
+    others = rows[[*kept, "_note"]].drop_nulls("_note")
+    others = others.with_columns(_score=pl.when(_note=NOT_A_CANDIDATE).then(0.0))
     both = pl.concat([scores, others]).lazy()
     return Scored(rows=both.select(*kept, score=pl.col("_score").round(9), note="_note"))
 

@@ -13,6 +13,7 @@ from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import get_current_settings
 from searching import find_texts
+from sklearn.metrics import roc_auc_score
 
 import wayfolk
 from wayfolk.errors import InputError, WayfolkError
@@ -125,3 +126,12 @@ def test_no_mark_of_a_frame_is_left_after_failures_and_a_success(
     assert not find_texts(tmp_path, marks) and not find_texts(prefect_home, marks)
     said = " ".join([*errors, repr(result), caplog.text, *capfd.readouterr()])
     assert not [mark for mark in marks if mark in said]
+
+
+def test_a_frame_of_outcomes_evaluates_a_run_on_frames(trained, job, customers):
+    scored = wayfolk.score(job, inputs={"people": customers[300:].drop(columns="Left")})
+    result = wayfolk.evaluate(job, inputs={"people": customers[300:]}, folder=scored.folder)
+    joined = customers.merge(scored.read_scores(), left_on="Customer", right_on="person_id")
+    assert result.metrics["auc"] == pytest.approx(roc_auc_score(joined["Left"], joined["score"]))
+    with pytest.raises(InputError, match="no scores"):
+        result.read_scores()

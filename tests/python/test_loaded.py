@@ -111,9 +111,10 @@ def test_an_unknown_model_version_or_input_is_refused_with_those_that_there_are(
 
 
 def test_opt_outs_and_erasures_hold_from_the_next_call(job, customers, tmp_path, fresh_workspace):
-    people, listed = customers[1:6], tmp_path / "no.csv"
+    people, listed = customers[1:6], tmp_path / "ticket 48151623" / "no 4815162342.csv"
     ids = list(people["Customer"])
     wayfolk.run(job, inputs={"people": customers})
+    listed.parent.mkdir()
     listed.write_text(f"person_id\n{ids[0]}\n")
     with_list = job | {"inputs": job["inputs"] | {"opt_out": {"path": listed}}}
     wayfolk.score(with_list, inputs={"people": people})  # the job gains its list after training

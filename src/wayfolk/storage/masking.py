@@ -2,7 +2,9 @@
 
 import hmac
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from wayfolk.schemas import fold_header
@@ -54,12 +56,25 @@ def mask_path(path: str) -> str:
     )
 
 
-def mask_paths(settings: Any) -> Any:
-    """A job's settings, as JSON, with every `path` masked."""
+def unmask_path(masked: str) -> str:
+    """The path on this machine that was masked so. A part that no file fits stays masked."""
+    parts = masked.split("/")
+    for k in (k for k, part in enumerate(parts) if "#" in part and masked.startswith("/")):
+        names = (found.name for found in Path("/", *parts[:k]).glob("*"))
+        rest = "/" if k < len(parts) - 1 else ""
+        fitting = (name for name in names if mask_path(name + rest) == parts[k] + rest)
+        parts[k] = next(fitting, parts[k])
+    return "/".join(parts)
+
+
+def mask_paths(settings: Any, change: Callable[[str], str] = mask_path) -> Any:
+    """A job's settings, as JSON, with every `path` masked, or else changed."""
     if not isinstance(settings, dict):
         return settings
     return {
-        key: mask_path(value) if key == "path" and isinstance(value, str) else mask_paths(value)
+        key: change(value)
+        if key == "path" and isinstance(value, str)
+        else mask_paths(value, change)
         for key, value in settings.items()
     }
 

@@ -104,8 +104,7 @@ class LoadedModel:
         for one in (one for one in given if one.tally.rejected):
             causes = "; ".join(f"{n:,}: {rule}" for rule, n in one.locate_rejections().items())
             logging.getLogger("wayfolk").warning("%s: rows were rejected. %s", one.source, causes)
-        has_files = any(not one.request.source.frame for one in about)
-        return ids.restore(ids.keep_given(rows) if ids and has_files else rows)
+        return ids.restore(ids.keep_given(rows) if len(given) < len(about) else rows)
 
     def _read(self, run: Run) -> dict[str, InputRead]:
         """The frames; and the files, which are read again only after any of them has changed."""

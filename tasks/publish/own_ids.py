@@ -40,6 +40,8 @@ class OwnIds:
 
     def keep_given(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows of the people who are in a frame."""
+        if not self._found:
+            return rows.clear()
         given = pl.concat([found["pseudonym"] for found in self._found])
         return rows.filter(rows["person_id"].is_in(given.implode()))
 

@@ -44,6 +44,13 @@ def test_frames_and_a_loaded_model_give_the_command_s_scores(flow, tmp_path, mon
         scores = model.score(**given)
         assert type(scores) is type(given["people"])
         assert_as_in_file(scores, tmp_path / "score/scores.csv")
+    if flow == "demographics":  # the other inputs come from the job's files
+        one = model.score(people=frames["people"][5:6]).set_index("person_id")["sex=F"]
+        assert one.to_dict() == pytest.approx(
+            dict(
+                scores.filter(person_id=frames["people"]["MSISDN"][5])["person_id", "sex=F"].rows()
+            )
+        )
     assert sorted((tmp_path / "files").rglob("*")) == held
 
     monkeypatch.setenv("WAYFOLK_HOME", str(tmp_path / "frames"))

@@ -54,15 +54,11 @@ def take_job(given: JobLike, sources: Sources | None = None, scoring: bool = Fal
             f'{type(given).__name__}. Give frames beside it:  inputs={{"people": frame}}'
         )
     kind = type(given) if isinstance(given, Job) else job_class(settings.get("flow"))
+    is_trial = sources is not None and _lay_sources(kind, settings, sources, scoring)
     try:
-        is_trial = sources is not None and _lay_sources(kind, settings, sources, scoring)
         job = given.with_settings(settings) if isinstance(given, Job) else None
     except ValidationError as error:
         raise InputError(f"{file.name}: {describe_faults(error)}") from None
-    except (AttributeError, TypeError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        is_trial, job = False, None  # `inputs` is malformed, which validation puts into words
     job = job or validate_job(file, settings)
     return job.as_trial() if is_trial else job
 
@@ -136,11 +132,21 @@ def _lay_sources(
     kind: type[Job], settings: dict[str, Any], sources: Sources, scoring: bool
 ) -> bool:
     """Put the sources into the settings, and say whether one replaced a source of the job's."""
-    inputs, instead = settings.setdefault("inputs", {}), _list_input_tables(settings)[1]
+    inputs = settings.setdefault("inputs", {})
+    try:
+        held, instead = _list_input_tables(settings)
+        is_plain = all(isinstance(one, dict | None) for one in (*held.values(), *instead.values()))
+    except (AttributeError, ValueError):
+        is_plain = False
+    if not is_plain:
+        raise InputError(
+            "The job's `inputs` must have a table of keys for each input, such as [inputs.people] "
+            'or [inputs.logs.NAME]. Frames go beside the job:  inputs={"people": frame}'
+        )
     possible: Any = kind.model_fields["inputs"].annotation
     names = [name for name in possible.model_fields if name not in GROUPS]
     added = [name for name in sources if str(name).partition(".")[0] in GROUPS and "." in name]
-    held, is_trial = flatten_inputs(inputs), False
+    is_trial = False
     for name, source in name_sources(sources, [*names, *held, *added]).items():
         is_trial |= _has_source(held.get(name)) or (scoring and _has_source(instead.get(name)))
         if "." in name:

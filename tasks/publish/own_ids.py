@@ -86,11 +86,11 @@ def _list_ids(part: StoredFile | None, file: Planned, rules: Rules) -> Iterator[
     for batch in part.batches or () if part else RowReader([narrow], rules).read_pieces():
         for name, held in firsts.items():
             rows = pl.DataFrame({"pseudonym": batch.rows[name], "row": batch.lines - 1})
-            held.append(_keep_first(rows))
+            held.append(_keep_first(rows) if file.request.schema.is_log else rows)
     for name, held in firsts.items():
         if not any(map(len, held)):
             continue
-        first = _keep_first(pl.concat(held)) if held[1:] else held[0]
+        first = _keep_first(pl.concat(held))
         if file.is_numbered:
             parts = [np.arange(frame.rows) if frame.index is None else frame.index]
         else:

@@ -18,6 +18,7 @@ from wayfolk.storage.artifacts import Artifact, Folder
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning
 from wayfolk.storage.tally import Tally
+from wayfolk.storage.workspace import is_in_memory
 
 SHARD_ROWS = 3_000_000
 SMALL_ROWS = 200_000  # fewer rows are not worth a second task
@@ -218,7 +219,8 @@ def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
 
 def plan_shards(rows: int, shard_rows: int = SHARD_ROWS) -> list[tuple[int, int]]:
     """Ranges of people with about `shard_rows` rows each, in a number that keeps all cores busy."""
-    cores = available_cores()
+    # In memory each shard is a copy, which costs more than the cores gain.
+    cores = 1 if is_in_memory() else available_cores()
     count = (
         1 if rows < min(SMALL_ROWS, shard_rows) else cores * math.ceil(rows / shard_rows / cores)
     )

@@ -27,9 +27,10 @@ def read_further(
         return _read_text(plain, reading, schema).hstack([written.alias("written")])
     value = _read_value(plain, reading, conventions)
     read = pl.DataFrame({"value": value, "plain": plain, "written": written})
-    mark = pl.when(value.is_not_null()).then(
-        marks.mark_attribute(header, value).fill_null(marks.READ)
-    )
+    kind_of_cell = pl.lit(marks.READ)
+    if marks.is_attribute(header):
+        kind_of_cell = marks.mark_attribute(header, value).fill_null(marks.READ)
+    mark = pl.when(value.is_not_null()).then(kind_of_cell)
     if value.null_count() == written.null_count():
         return read.with_columns(mark=mark)
     is_lost = value.is_null() & words.blank_unknown(written).is_not_null()

@@ -13,8 +13,9 @@ import pyarrow as pa
 from wayfolk.errors import InputError
 from wayfolk.frames import explode_lists, fingerprint_rows, mix_hashes
 from wayfolk.models.parallel import streamed
+from wayfolk.storage.tables import read_numbers
 from wayfolk.storage.tally import Tally
-from wayfolk.tasks.desensitize.cells import Rules
+from wayfolk.tasks.desensitize.cells import VALUE, Rules
 from wayfolk.tasks.desensitize.exclusions import Exclusions
 from wayfolk.tasks.desensitize.fields import Field, FieldReader
 from wayfolk.tasks.desensitize.ids import Ids
@@ -244,7 +245,7 @@ class _Cleaning:
             codes = np.concatenate([self.fields[name].codes[rows] for name in names])
             results = first.results[_list_stored(first) + raw]
             if self.reader.parses_numbers and self.file.plan.columns[names[0]].role == "number":
-                results = results["value"].cast(pl.Float64, strict=False).to_frame()
+                results = results.select(read_numbers(VALUE))
             for taken in results[codes]:
                 key = taken.name
                 for k, name in enumerate(names):

@@ -57,10 +57,12 @@ def describe_people(
             then = rows.filter(_cutoff=cutoff)
             parts.append(_add_records(then, shard, planned, places, known, window))
         rows = pl.concat(parts)
-    # A ready table's row may have a time of its own, past which no other table may tell.
-    until = pl.min_horizontal("_cutoff", pl.col("_time").dt.date())
-    queries = rows.select("person_id", cutoff=until.fill_null(pl.lit(day and day + DAY, pl.Date)))
-    rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
+    if plan.history.features:
+        # A ready table's row may have a time of its own, past which no other table may tell.
+        until = pl.min_horizontal("_cutoff", pl.col("_time").dt.date())
+        until = until.fill_null(pl.lit(day and day + DAY, pl.Date))
+        queries = rows.select("person_id", cutoff=until)
+        rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
     age = _find_age(plan)
     rows = with_absent(rows, _age=pl.Float64).with_columns(
         fingerprint_rows(rows[plan.names or ["person_id"]]),

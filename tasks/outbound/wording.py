@@ -5,6 +5,15 @@ import polars as pl
 from wayfolk.storage.tables import Spellings, Tables
 from wayfolk.tasks.outbound.planning import Plan
 
+_NUMBER = pl.first().cast(pl.Float64)
+_ROUNDED = (
+    pl.when(_NUMBER.abs() >= 1)
+    .then(_NUMBER.round(2))
+    .otherwise(_NUMBER.round_sig_figs(3))
+    .cast(pl.String)
+    .str.strip_suffix(".0")
+)
+
 
 class Wording:
     """The words for a plan's features and their values, for the report and the reasons."""
@@ -21,9 +30,7 @@ class Wording:
     def spell(self, values: pl.Series) -> pl.Series:
         """A feature's values as text."""
         if values.dtype.is_numeric():
-            numbers = values.cast(pl.Float64)
-            rounded = numbers.round(2).zip_with(numbers.abs() >= 1, numbers.round_sig_figs(3))
-            values = rounded.cast(pl.String).str.strip_suffix(".0")
+            values = values.to_frame().select(_ROUNDED).to_series()
         elif written := self._written.get(self._columns.get(values.name, values.name)):
             values = values.replace(written)
         return values.fill_null("not given")

@@ -132,9 +132,9 @@ class Table:
             return rows
         flags = pl.selectors.by_name(self.flags).str.to_lowercase()
         rows = rows.with_columns(flags.replace_strict(FLAGS, default=None))
-        numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
+        numbers = pl.selectors.by_name(self.list_others("number")) - pl.selectors.float()
         return rows.with_columns(
-            pl.when(numbers.is_finite()).then(numbers),
+            read_numbers(numbers),
             pl.selectors.by_name(self.list_others("date")).str.to_date("%F", strict=False),
         )
 
@@ -198,6 +198,12 @@ _WHOLE = (0, PREFIXES)
 def _read_columns(file: Path) -> tuple:
     """A stored folder is named after what is in it, so they never change."""
     return tuple(pl.read_parquet_schema(file).items())
+
+
+def read_numbers(stored: pl.Expr) -> pl.Expr:
+    """A further column's numbers, from the text in which a file keeps them."""
+    numbers = stored.cast(pl.Float64, strict=False)
+    return pl.when(numbers.is_finite()).then(numbers)
 
 
 def spell_content(parts: Iterable[Tally]) -> str:

@@ -57,13 +57,15 @@ def describe_people(
             then = rows.filter(_cutoff=cutoff)
             parts.append(_add_records(then, shard, planned, places, known, window))
         rows = pl.concat(parts)
-    # A ready table's row may have a time of its own, past which no other table may tell.
-    until = pl.min_horizontal("_cutoff", pl.col("_time").dt.date())
-    queries = rows.select("person_id", cutoff=until.fill_null(pl.lit(day and day + DAY, pl.Date)))
-    rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
+    if plan.history.features:
+        # A ready table's row may have a time of its own, past which no other table may tell.
+        until = pl.min_horizontal("_cutoff", pl.col("_time").dt.date())
+        until = until.fill_null(pl.lit(day and day + DAY, pl.Date))
+        queries = rows.select("person_id", cutoff=until)
+        rows = rows.with_columns(build_history(shard, plan.history, plan.question, queries))
     age = _find_age(plan)
     rows = with_absent(rows, _age=pl.Float64).with_columns(
-        fingerprint_rows(rows.select(plan.names or "person_id")),
+        fingerprint_rows(rows[plan.names or ["person_id"]]),
         _is_scored=pl.col("_cutoff").eq_missing(periods.scored),
         _is_minor=(age < ADULT_AGE).fill_null(False),
         _has_age=age.is_not_null(),
@@ -123,7 +125,7 @@ def _add_records(
 
 def _mark_latest(rows: pl.DataFrame) -> pl.DataFrame:
     """Leave one scored row to a person: their latest."""
-    if not rows.select(pl.col("person_id").filter("_is_scored").is_duplicated().any()).item():
+    if (scored := rows["person_id"].filter(rows["_is_scored"])).n_unique() == len(scored):
         return rows
     rows = rows.unique(["person_id", "_time", "_label", "_fingerprint", "_is_scored"])
     rows = rows.sort("person_id", "_is_scored", "_time", "_is_minor", "_fingerprint", "_label")

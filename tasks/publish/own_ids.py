@@ -40,6 +40,8 @@ class OwnIds:
 
     def keep_given(self, rows: pl.DataFrame) -> pl.DataFrame:
         """The rows of the people who are in a frame."""
+        if not self._found:
+            return rows.clear()
         given = pl.concat([found["pseudonym"] for found in self._found])
         return rows.filter(rows["person_id"].is_in(given.implode()))
 
@@ -47,7 +49,7 @@ class OwnIds:
         """The rows with the caller's ids, as the kind of frame that the caller has."""
         people = [rows[name] for name in ID_COLUMNS if self._found and name in rows]
         rows = rows.with_columns(map(self._look_up, people)) if people else rows
-        return rows.to_pandas() if self.is_pandas else rows
+        return rows.to_pandas(use_threads=False) if self.is_pandas else rows
 
     def _look_up(self, pseudonyms: pl.Series) -> pl.Series:
         """The ids keep their type if all have one. Whoever is in no frame keeps their pseudonym."""
@@ -84,11 +86,11 @@ def _list_ids(part: StoredFile | None, file: Planned, rules: Rules) -> Iterator[
     for batch in part.batches or () if part else RowReader([narrow], rules).read_pieces():
         for name, held in firsts.items():
             rows = pl.DataFrame({"pseudonym": batch.rows[name], "row": batch.lines - 1})
-            held.append(_keep_first(rows))
+            held.append(_keep_first(rows) if file.request.schema.is_log else rows)
     for name, held in firsts.items():
         if not any(map(len, held)):
             continue
-        first = _keep_first(pl.concat(held)) if held[1:] else held[0]
+        first = _keep_first(pl.concat(held))
         if file.is_numbered:
             parts = [np.arange(frame.rows) if frame.index is None else frame.index]
         else:

@@ -2,7 +2,9 @@
 
 import hmac
 import re
+from collections.abc import Callable
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from wayfolk.schemas import fold_header
@@ -54,12 +56,25 @@ def mask_path(path: str) -> str:
     )
 
 
-def mask_paths(settings: Any) -> Any:
-    """A job's settings, as JSON, with every `path` masked."""
+def unmask_path(masked: str) -> str:
+    """The path on this machine that was masked so. A part that no file fits stays masked."""
+    parts = masked.split("/")
+    for k in (k for k, part in enumerate(parts) if "#" in part and masked.startswith("/")):
+        names = (found.name for found in Path("/", *parts[:k]).glob("*"))
+        rest = "/" if k < len(parts) - 1 else ""
+        fitting = (name for name in names if mask_path(name + rest) == parts[k] + rest)
+        parts[k] = next(fitting, parts[k])
+    return "/".join(parts)
+
+
+def mask_paths(settings: Any, change: Callable[[str], str] = mask_path) -> Any:
+    """A job's settings, as JSON, with every `path` masked, or else changed."""
     if not isinstance(settings, dict):
         return settings
     return {
-        key: mask_path(value) if key == "path" and isinstance(value, str) else mask_paths(value)
+        key: change(value)
+        if key == "path" and isinstance(value, str)
+        else mask_paths(value, change)
         for key, value in settings.items()
     }
 
@@ -71,9 +86,10 @@ def as_name(header: str) -> str:
 
 def column_key(header: str) -> str:
     """What a header is matched by, whether it is masked yet or not."""
-    return fold_header(as_name(mask_ids(header) if _may_hold_id(header) else header))
+    return _find_plain_key(header) or fold_header(as_name(mask_ids(header)))
 
 
 @lru_cache(maxsize=20_000)
-def _may_hold_id(header: str) -> bool:
-    return bool(_ID_LIKE.search(header))
+def _find_plain_key(header: str) -> str | None:
+    """None for a header with an id in it, whose mask depends on the key."""
+    return None if _ID_LIKE.search(header) else fold_header(as_name(header))

@@ -18,6 +18,7 @@ from wayfolk.storage.artifacts import Artifact, Folder
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning
 from wayfolk.storage.tally import Tally
+from wayfolk.storage.workspace import is_in_memory
 
 SHARD_ROWS = 3_000_000
 SMALL_ROWS = 200_000  # fewer rows are not worth a second task
@@ -122,15 +123,18 @@ class Table:
 
     def decode(self, rows: pl.LazyFrame, as_written: bool = False) -> pl.LazyFrame:
         """Stored rows of this input as `scan` gives them."""
-        if self.spellings:
-            rows = rows.with_columns(self._spell_out(self.spellings, as_written))
+        if holder := self.spellings:
+            key = self.name, *self.others.items(), self.keeps_hashes, as_written
+            rows = rows.with_columns(
+                holder.recall(key, lambda: self._spell_out(holder, as_written))
+            )
         if as_written:
             return rows
         flags = pl.selectors.by_name(self.flags).str.to_lowercase()
         rows = rows.with_columns(flags.replace_strict(FLAGS, default=None))
-        numbers = pl.selectors.by_name(self.list_others("number")).cast(pl.Float64, strict=False)
+        numbers = pl.selectors.by_name(self.list_others("number")) - pl.selectors.float()
         return rows.with_columns(
-            numbers.replace([math.inf, -math.inf], None).fill_nan(None),
+            read_numbers(numbers),
             pl.selectors.by_name(self.list_others("date")).str.to_date("%F", strict=False),
         )
 
@@ -183,9 +187,8 @@ class Table:
             key: name for name in self.others if (key := f"other:{column_key(name)}") in stored
         }
         rows = rows.filter(in_shard(pl.col(by), self.shard)) if self.shard != _WHOLE else rows
-        return explode_lists(rows).select(
-            pl.exclude("^other:.*$"), *(pl.col(old).alias(new) for old, new in others.items())
-        )
+        ours = [name for name in stored if not name.startswith("other:")]
+        return explode_lists(rows).select(pl.selectors.by_name(*ours, *others)).rename(others)
 
 
 _WHOLE = (0, PREFIXES)
@@ -195,6 +198,12 @@ _WHOLE = (0, PREFIXES)
 def _read_columns(file: Path) -> tuple:
     """A stored folder is named after what is in it, so they never change."""
     return tuple(pl.read_parquet_schema(file).items())
+
+
+def read_numbers(stored: pl.Expr) -> pl.Expr:
+    """A further column's numbers, from the text in which a file keeps them."""
+    numbers = stored.cast(pl.Float64, strict=False)
+    return pl.when(numbers.is_finite()).then(numbers)
 
 
 def spell_content(parts: Iterable[Tally]) -> str:
@@ -216,7 +225,8 @@ def in_shard(pseudonym: pl.Expr, shard: tuple[int, int]) -> pl.Expr:
 
 def plan_shards(rows: int, shard_rows: int = SHARD_ROWS) -> list[tuple[int, int]]:
     """Ranges of people with about `shard_rows` rows each, in a number that keeps all cores busy."""
-    cores = available_cores()
+    # In memory each shard is a copy, which costs more than the cores gain.
+    cores = 1 if is_in_memory() else available_cores()
     count = (
         1 if rows < min(SMALL_ROWS, shard_rows) else cores * math.ceil(rows / shard_rows / cores)
     )

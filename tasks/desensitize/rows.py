@@ -1,5 +1,6 @@
 """Turning files' batches into valid, pseudonymised rows, and counting what became of every line."""
 
+import zlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -256,9 +257,10 @@ class _Cleaning:
 
     def _fingerprint(self, stored: list[str]) -> np.ndarray:
         """Two hashes of each row: as it is stored, and with all else that its line holds."""
-        hashes = np.zeros(len(self.is_kept), np.uint64)
+        names = sorted(stored)  # files may have other columns, or the same in another order
+        hashes = np.full(len(self.is_kept), zlib.crc32(repr(names).encode()), np.uint64)
         by_result = {}
-        for one in map(self.fields.__getitem__, stored):
+        for one in map(self.fields.__getitem__, names):
             if (shared := id(one.results)) not in by_result:
                 by_result[shared] = fingerprint_rows(one.results[_list_stored(one)]).to_numpy()
             hashes = mix_hashes(hashes, by_result[shared][one.codes])

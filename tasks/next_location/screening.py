@@ -70,7 +70,7 @@ def screen_people(shards: list[Stays], method: str, min_records_per_day: float |
 def summarise_stays(screened: Screened) -> Result:
     """The top of the report for a run that stops after the stays."""
     stays, people = (f"{screened.notes.metrics[key]:,}" for key in ("stays", "people_kept"))
-    subject = f"Nothing: no model was trained. {stays} stays of {people} people were found."
+    subject = f"{stays} stays of {people} people were found. No model was trained to predict."
     figures = blocks.figures(
         FOUND,
         blocks.figure("Stays", stays, "in `stays.parquet`"),

@@ -57,8 +57,9 @@ def advise_campaign(
     ]
     if output.top:
         figures.append(blocks.figure("On the list", f"{listed:,}", "as `output.top` asks"))
+    people = "One person" if scored == 1 else f"{scored:,} people"
     notes = Notes(
-        subject=f"{outcome} {scored:,} people got a score: their chance, from 0 to 1.".strip(),
+        subject=f"{outcome} {people} got a score: their chance, from 0 to 1.".strip(),
         doubts=_list_doubts(campaign, output),
         metrics={"threshold": campaign.threshold},
     )

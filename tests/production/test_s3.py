@@ -60,8 +60,12 @@ def s3_job(folder, prefix, **settings):
 
 def find_in_prefect(texts):
     with get_client(sync_client=True) as client:
-        held = str([client.read_flow_runs(), client.read_task_runs(), client.read_logs()])
-    return [text for text in texts if text in held]
+        latest = [  # each call gives 200 at most, and other tests share the server
+            client.read_flow_runs(sort="EXPECTED_START_TIME_DESC"),
+            client.read_task_runs(sort="EXPECTED_START_TIME_DESC"),
+            client.read_logs(sort="TIMESTAMP_DESC"),
+        ]
+    return [text for text in texts if text in str(latest)]
 
 
 def test_objects_give_what_files_give_and_a_new_day_fetches_only_its_own(

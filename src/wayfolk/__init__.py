@@ -5,6 +5,8 @@ import re
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wayfolk.garbage import pause_collection
+
 if TYPE_CHECKING:
     from wayfolk.errors import InputError
     from wayfolk.interface import evaluate, run, score
@@ -55,7 +57,8 @@ if not TYPE_CHECKING:  # so that an editor marks a name that is misspelt
         """Import the public names on first use, so that `wayfolk --help` loads nothing heavy."""
         if name not in __all__:
             raise AttributeError(f"module 'wayfolk' has no attribute '{name}'")
-        return getattr(import_module(f"wayfolk.{_HOMES.get(name, 'interface')}"), name)
+        with pause_collection():
+            return getattr(import_module(f"wayfolk.{_HOMES.get(name, 'interface')}"), name)
 
 
 def __dir__() -> list[str]:

@@ -12,6 +12,7 @@ import polars as pl
 
 from wayfolk.errors import InputError
 from wayfolk.flows.definition import read_tables
+from wayfolk.garbage import pause_collection
 from wayfolk.jobs.job import Job
 from wayfolk.jobs.loading import JobLike, name_sources, take_day, take_job
 from wayfolk.registry import definition, job_class
@@ -149,7 +150,7 @@ def load_model(name: JobLike, version: str | int | None = None) -> LoadedModel:
     """
     wanted = None if version is None else str(version)
     is_name = isinstance(name, str) and not (name.endswith(".toml") or os.sep in name)
-    with scrubbed("load model"), sandbox(in_memory=True):
+    with scrubbed("load model"), sandbox(in_memory=True), pause_collection():
         job = None if is_name else take_job(name, {}, scoring=True)
         versions = Versions(job.name if job else str(name))
         versions.require()

@@ -346,13 +346,19 @@ def test_labels_of_one_kind_are_kept_to_and_named_as_the_reason_for_no_model(tmp
     assert result.metrics["families"] == 10
 
 
-def test_labels_for_people_who_only_travelled_alone_are_refused(tmp_path):
-    bookings = couples(5)[0].vstack(
-        pl.DataFrame({"booking_id": ["X", "Y"], "person_id": ["x", "y"]})
-    )
-    labels = {"person_id": ["x", "y"], "family_id": ["f", "f"]}
-    with pytest.raises(InputError, match=r"labels\.csv: no label is about people who travelled"):
-        run_on(tmp_path, "strangers", bookings=bookings, labels=labels)
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ({"person_id": ["x", "y"], "family_id": ["f", "f"]}, "share almost no ids"),
+        (
+            {"person_a": ["p0", "p1"], "person_b": ["p2", "p4"], "label": [1, 0]},
+            "no label is about people who travelled together",
+        ),
+    ],
+)
+def test_labels_for_people_who_never_travelled_together_are_refused(labels, cause, tmp_path):
+    with pytest.raises(InputError, match=rf"labels\.csv.*{cause}"):
+        run_on(tmp_path, "strangers", bookings=couples(5)[0], labels=labels)
 
 
 @needs_real_data

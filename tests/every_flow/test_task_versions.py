@@ -73,7 +73,9 @@ def run_and_summarise(flow, folder, home, monkeypatch):
     versions, digest = {}, artifacts.digest
 
     def note_version(value, sources=None):
-        versions[key := digest(value, sources)] = value[0][0] if sources is not None else None
+        key = digest(value, sources)
+        if sources is not None:  # else it is only looked up
+            versions[key] = value[0][0]
         return key
 
     monkeypatch.setattr(artifacts, "digest", note_version)

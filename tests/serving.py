@@ -101,9 +101,14 @@ class Api(httpx.Client):
         super().__init__(base_url=url, auth=tuple(password.split(":")), trust_env=False, timeout=90)
 
     def ask(self, path, body=None):
-        response = self.get(path) if body is None else self.post(path, json=body)
+        def ask_once():
+            response = self.get(path) if body is None else self.post(path, json=body)
+            # A server on SQLite rolls back a request that meets another, and its caller asks again.
+            return response.status_code != httpx.codes.SERVICE_UNAVAILABLE and response
+
+        response = until(ask_once, "the server to be free")
         assert response.is_success, response.text
-        return response.json()
+        return response.json() if response.content else None
 
     def deployment(self, name):
         return self.ask(f"/deployments/name/{name}")

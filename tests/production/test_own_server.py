@@ -77,12 +77,13 @@ def own(tmp_path_factory):
 
 def retrain_on_schedule(own, day):
     """Let the server's scheduler start one run, and return the verdict of its retrain's test."""
-    soon = datetime.now(UTC) + timedelta(seconds=8)
+    now = datetime.now(UTC)
+    soon = now + timedelta(seconds=3)
     once = {"schedule": {"rrule": f"DTSTART:{soon:%Y%m%dT%H%M%S}\nRRULE:FREQ=DAILY;COUNT=1"}}
     deployment = own.api.deployment("outbound/churn")["id"]
     own.api.ask(f"/deployments/{deployment}/schedules", [once | {"parameters": {"as_of": day}}])
     # By itself, the scheduler may come by only after that time.
-    own.api.post(f"/deployments/{deployment}/schedule", json={}).raise_for_status()
+    own.api.ask(f"/deployments/{deployment}/schedule", {"start_time": now.isoformat()})
     runs = own.api.ask("/flow_runs/filter", {})
     (run,) = [run for run in runs if run["parameters"].get("as_of") == day]
     own.api.complete(run["id"])

@@ -13,7 +13,6 @@ import stat
 import subprocess
 import sys
 import tomllib
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
@@ -54,8 +53,8 @@ def edit_job(path, change):
 
 
 def retrain_within_minutes(job):
-    minutes = [(datetime.now(ZoneInfo(ZONE)) + timedelta(minutes=k)).minute for k in (1, 2, 3)]
-    cron = ",".join(map(str, minutes)) + " * * * *"
+    """At one time only, and long after the server is up: a second run would add a version."""
+    cron = f"{datetime.now(ZoneInfo(ZONE)) + timedelta(minutes=4):%M %H} * * *"
     job |= {"timezone": ZONE, "schedule": {"run": cron, "out": "nightly", "reveal": True}}
     job["inputs"]["people"]["path"] = "passengers-{date}.csv"
 
@@ -172,22 +171,6 @@ def killed(served, notices):
         for process in [group := psutil.Process(runner.pid), *group.children(recursive=True)]:
             process.kill()
     return run
-
-
-@pytest.fixture(scope="module", autouse=True)
-def fired(served):
-    """The future of the first scheduled run. Once that has begun, the schedule is paused."""
-
-    def find():
-        runs = served.api.ask("/flow_runs/filter", {"sort": "EXPECTED_START_TIME_ASC"})
-        return next((run for run in runs if run["auto_scheduled"] and run["start_time"]), None)
-
-    def pause_once_fired():
-        run = until(find, "the schedule to fire")
-        served.api.post(f"/deployments/{run['deployment_id']}/pause_deployment")
-        return run
-
-    return ThreadPoolExecutor().submit(pause_once_fired)
 
 
 def read_revealed_ids(served, flow):
@@ -380,8 +363,13 @@ def test_a_schedule_saves_in_the_ui_and_holds_no_copy_of_the_job(served, added):
         assert [one["parameters"] for one in schedules if one["schedule"]["cron"] == ADDED] == [{}]
 
 
-def test_a_schedule_fires_waits_for_its_file_and_tests_the_new_model(served, trained, fired):
-    run = fired.result()
+def test_a_schedule_fires_waits_for_its_file_and_tests_the_new_model(served, trained):
+    def find_fired():
+        wanted = {"deployments": {"name": {"any_": ["families"]}}}
+        runs = served.api.ask("/flow_runs/filter", wanted)
+        return [run for run in runs if run["auto_scheduled"] and run["start_time"]]
+
+    (run,) = until(find_fired, "the schedule to fire")
     due = datetime.fromisoformat(run["expected_start_time"]).astimezone(ZoneInfo(ZONE))
     day, folder = due.date() - timedelta(1), served.folder / "families"
     until(lambda: "Waiting for" in str(served.api.of_run("logs", run["id"])), "the run to wait")

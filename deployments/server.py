@@ -1,6 +1,7 @@
 """Prefect's server in a process of its own, on loopback, which ends when its parent does."""
 
 import asyncio
+import gc
 import os
 import socket
 import subprocess
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from wayfolk.errors import WayfolkError
+from wayfolk.garbage import pause_collection
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -125,20 +127,17 @@ def use_server(url: str, password: str) -> None:
 
 def _serve(descriptor: int, is_temporary: bool) -> None:
     """Serve until standard input closes, which it does even when the parent is killed."""
-    import gc
-
     if is_temporary:  # away from the user's prefect.toml, pyproject.toml and .env
         os.chdir(os.environ["PREFECT_HOME"])
-    gc.disable()  # booting makes millions of lasting objects and no garbage
-    import uvicorn
-    from prefect.server.api.server import create_app
+    with pause_collection():
+        import uvicorn
+        from prefect.server.api.server import create_app
 
-    from wayfolk.deployments.reports import Reports
+        from wayfolk.deployments.reports import Reports
 
-    api = Retrying(create_app(ephemeral=is_temporary, final=True))
-    app = api if is_temporary else Reports(api, os.environ[PASSWORD])
-    gc.freeze()
-    gc.enable()
+        api = Retrying(create_app(ephemeral=is_temporary, final=True))
+        app = api if is_temporary else Reports(api, os.environ[PASSWORD])
+        gc.freeze()
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", timeout_graceful_shutdown=2))
 
     def stop_with_parent() -> None:

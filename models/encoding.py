@@ -31,9 +31,8 @@ def as_frame(estimator: BaseEstimator, X: Any, reset: bool) -> pl.DataFrame:
         estimator.columns_, estimator.n_features_in_ = frame.columns, frame.width
     elif missing := [name for name in estimator.columns_ if name not in held]:
         raise ValueError(f"These columns were seen in fit and are missing now: {missing}")
-    if frame.columns == list(estimator.columns_):
-        return frame
-    return frame.select(pl.selectors.by_name(estimator.columns_))
+    # `select` would copy a frame whose columns lie in different chunks.
+    return frame if frame.columns == list(estimator.columns_) else frame[list(estimator.columns_)]
 
 
 @lru_cache(maxsize=1024)

@@ -309,12 +309,17 @@ class Stack(ClassifierMixin, BaseEstimator):
         return member.columns.credit(effects, matrix.shape[1])
 
     def _in_batches(self, work: Any, X: Any) -> np.ndarray:
-        matrix = self._encode(X)
-        if len(matrix) <= FEW_ROWS:
-            return work(matrix)
-        size = min(BATCH_ROWS, max(1024, -(-len(matrix) // available_cores())))
+        check_is_fitted(self)
+        frame = as_frame(self, X, reset=False)
+
+        def take(rows: slice) -> np.ndarray:
+            return work(self.encoder_.transform(frame[rows]))
+
+        if len(frame) <= FEW_ROWS:
+            return take(slice(None))
+        size = min(BATCH_ROWS, max(1024, -(-len(frame) // available_cores())))
         with threadpool_limits(1):
-            return np.concatenate(in_batches(lambda rows: work(matrix[rows]), len(matrix), size))
+            return np.concatenate(in_batches(take, len(frame), size))
 
     def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

@@ -44,11 +44,10 @@ class StackModel(Model):
     def predict(self, rows: pl.DataFrame, recalls: bool = True) -> pl.Series:
         """Each row's score. With `recalls`, a row that was trained on gets its held-out score."""
         keys = ["person_id", "_fingerprint"]
-        trained = self.find_trained(rows)
-        if not recalls or trained.is_empty():
+        if not recalls or (trained := self.find_trained(rows)).is_empty():
             return pl.Series("score", self.estimator.predict_proba(rows)[:, 1], pl.Float64)
         trained = trained.sort("_time").unique(keys, keep="last").select(*keys, "score")
-        known = rows.select(keys).join(trained, keys, "left", maintain_order="left")["score"]
+        known = rows[keys].join(trained, keys, "left", maintain_order="left")["score"]
         probabilities = self.estimator.predict_proba(rows.filter(known.is_null()))[:, 1]
         return known.scatter(known.is_null().arg_true(), probabilities)
 

@@ -146,9 +146,13 @@ class _Cleaning:
         for name, one in self.fields.items():
             self._count_cells(name, one)
         stored = [name for name in self.fields if self._is_stored(name)]
-        fingerprints = self._fingerprint(stored)
+        sharing: dict[int, list[str]] = {}
+        for name in stored:
+            sharing.setdefault(id(self.fields[name].results), []).append(name)
+        groups = list(sharing.values())  # of the columns that were read together
+        fingerprints = self._fingerprint(groups)
         kept = self._order_kept(fingerprints[1])
-        rows = self._gather(stored, np.concatenate(kept))
+        rows = self._gather(stored, groups, np.concatenate(kept))
         start = 0
         for piece, own in zip(self.pieces, kept, strict=True):
             piece.rows, start = rows.slice(start, len(own)), start + len(own)
@@ -234,13 +238,10 @@ class _Cleaning:
     def _is_stored(self, name: str) -> bool:
         return (stored := self._name_stored(name)) == name or stored not in self.fields
 
-    def _gather(self, stored: list[str], rows: np.ndarray) -> pl.DataFrame:
+    def _gather(self, stored: list[str], groups: list[list[str]], rows: np.ndarray) -> pl.DataFrame:
         """These rows' results, under their names in the table."""
-        sharing: dict[int, list[str]] = {}
-        for name in stored:
-            sharing.setdefault(id(self.fields[name].results), []).append(name)
         columns: dict[str, list[pl.Series]] = {name: [] for name in stored}
-        for names in sharing.values():
+        for names in groups:
             first = self.fields[names[0]]
             raw = [key for key in _RAW if self.reader.with_raw_text and key in first.results]
             codes = np.concatenate([self.fields[name].codes[rows] for name in names])
@@ -255,15 +256,17 @@ class _Cleaning:
                     columns[name].append(column.alias(name + _RAW[key] if key in _RAW else own))
         return pl.DataFrame([column for own in columns.values() for column in own])
 
-    def _fingerprint(self, stored: list[str]) -> np.ndarray:
+    def _fingerprint(self, groups: list[list[str]]) -> np.ndarray:
         """Two hashes of each row: as it is stored, and with all else that its line holds."""
-        names = sorted(stored)  # files may have other columns, or the same in another order
-        hashes = np.full(len(self.is_kept), zlib.crc32(repr(names).encode()), np.uint64)
         by_result = {}
-        for one in map(self.fields.__getitem__, names):
-            if (shared := id(one.results)) not in by_result:
-                by_result[shared] = fingerprint_rows(one.results[_list_stored(one)]).to_numpy()
-            hashes = mix_hashes(hashes, by_result[shared][one.codes])
+        for alike in groups:
+            first = self.fields[alike[0]]
+            found = fingerprint_rows(first.results[_list_stored(first)]).to_numpy()
+            by_result |= dict.fromkeys(alike, found)
+        names = sorted(by_result)  # files may have other columns, or the same in another order
+        hashes = np.full(len(self.is_kept), zlib.crc32(repr(names).encode()), np.uint64)
+        for name in names:
+            hashes = mix_hashes(hashes, by_result[name][self.fields[name].codes])
         whole = hashes
         for position in self.file.plan.telling:
             distinct = find_distinct([self.joined.columns[position]])

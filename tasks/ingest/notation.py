@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -155,6 +156,15 @@ def _is_likelier(days: np.ndarray, others: np.ndarray) -> bool:
     return rank(days) < rank(others)
 
 
+class _Beside(NamedTuple):
+    """What those columns of a file show that leave no doubt."""
+
+    file: dict[str, Evidence]  # held, so that no other takes its id
+    shown: set[str]
+    is_as_others: bool
+    is_as_trained: bool
+
+
 class Notations:
     """Settles the notations of an input's files: by their own values, each other's, or the model's.
 
@@ -167,22 +177,25 @@ class Notations:
             for subject, evidence in file.items():
                 self._shown[subject].add(evidence)
         self._known = known
+        self._beside: dict[tuple[int, tuple[str, ...]], _Beside] = {}
 
     def settle(self, subject: str, file: dict[str, Evidence]) -> tuple[str, ...]:
-        """The notations that remain for a file's subject. There is one unless the job must say."""
-        fits = file[subject].fits
+        """The notations that remain for a file's subject. There is one unless the job must say.
+
+        Where a file shows nothing, the subject is a decimal mark, and either fits.
+        """
+        fits = file[subject].fits if subject in file else MARKS
         if len(fits) < 2:
             return fits
-        # A file that was saved otherwise than the rest shows it in its other columns.
-        beside = {other: one.fits[0] for other, one in file.items() if _is_one_of(one, fits)}
-        shared = self._narrow(subject, fits)
-        if len(shared) == 1 and all(len(self._narrow(other, fits)) == 1 for other in beside):
+        if (key := (id(file), fits)) not in self._beside:
+            self._beside[key] = self._look_beside(file, fits)
+        beside, shared = self._beside[key], self._narrow(subject, fits)
+        if len(shared) == 1 and beside.is_as_others:
             return shared
-        is_as_trained = all(self._known.get(other, one) == one for other, one in beside.items())
-        if self._known.get(subject) in shared and is_as_trained:
+        if self._known.get(subject) in shared and beside.is_as_trained:
             return (self._known[subject],)
-        if len(own := set(beside.values())) == 1:
-            return tuple(own)
+        if len(beside.shown) == 1:
+            return tuple(beside.shown)
         likely = {one for other in self._shown[subject] for one in other.likely}
         return tuple(
             one for one in sorted(shared, key=lambda o: o != "year_first") if one in likely
@@ -192,6 +205,16 @@ class Notations:
         """For a file that shows nothing of a subject: what the others show, or the model."""
         shown = {one.fits[0] for one in self._shown[subject] if len(one.fits) == 1}
         return shown.pop() if len(shown) == 1 else self._known.get(subject)
+
+    def _look_beside(self, file: dict[str, Evidence], fits: tuple[str, ...]) -> _Beside:
+        """A file that was saved otherwise than the rest shows it in its other columns."""
+        sure = {subject: one.fits[0] for subject, one in file.items() if _is_one_of(one, fits)}
+        return _Beside(
+            file,
+            set(sure.values()),
+            all(len(self._narrow(subject, fits)) == 1 for subject in sure),
+            all(self._known.get(subject, one) == one for subject, one in sure.items()),
+        )
 
     def _narrow(self, subject: str, fits: tuple[str, ...]) -> tuple[str, ...]:
         """Those that fit every file with a like doubt. All of them if the files disagree."""

@@ -12,7 +12,7 @@ from wayfolk.storage.masking import column_key, mask_ids
 from wayfolk.storage.meanings import Meaning, Role
 from wayfolk.tasks.ingest import notation
 from wayfolk.tasks.ingest.columns import find_position, list_unread, name_columns
-from wayfolk.tasks.ingest.notation import Evidence, Notations
+from wayfolk.tasks.ingest.notation import Notations
 from wayfolk.tasks.ingest.reader import Layout
 from wayfolk.tasks.ingest.rewriting import Rewrite, find_scale, look_up
 from wayfolk.tasks.ingest.sources import Request
@@ -217,10 +217,9 @@ class _Planner:
 
     def _settle(self, name: str, aspect: Aspect, is_needed: bool = True) -> str:
         subject, evidence = f"{name}:{aspect}", self.survey.evidence
-        if subject not in evidence and aspect == "decimal":
-            evidence, is_needed = evidence | {subject: Evidence.of(*notation.MARKS)}, False
-        elif subject not in evidence:
+        if subject not in evidence and aspect != "decimal":
             return self.notations.find_usual(subject) or _DEFAULTS[aspect]
+        is_needed &= subject in evidence
         remaining = self.notations.settle(subject, evidence)
         if len(remaining) == 1:
             return remaining[0]

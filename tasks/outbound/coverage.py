@@ -156,6 +156,11 @@ def count_days(coverage: list[Coverage], name: str) -> pl.DataFrame:
     return days.filter(pl.col("rows") >= STRAY_SHARE * usual)
 
 
+def find_latest_day(coverage: list[Coverage], tables: Tables) -> date:
+    """The last day of any dated input."""
+    return max(count_days(coverage, name)["day"][-1] for name in list_dated(tables))
+
+
 def find_last_complete_day(days: pl.DataFrame) -> date:
     """The last day, or the one before where its records stop hours earlier than is usual."""
     ends = days["last"].cast(pl.Int64) / 1e9

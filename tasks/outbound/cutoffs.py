@@ -14,6 +14,7 @@ from wayfolk.tasks.outbound.coverage import (
     count_days,
     count_people,
     find_last_complete_day,
+    find_latest_day,
     find_usual_gap,
     has_stopped,
     list_dated,
@@ -84,7 +85,7 @@ def find_last_day(coverage: list[Coverage], tables: Tables, question: Question) 
     """The last day that the running logs have in full; or the outcome's, if its log has stopped."""
     logs = {name: count_days(coverage, name) for name in list_logs(tables)}
     if not logs:
-        return max(count_days(coverage, name)["day"][-1] for name in list_dated(tables))
+        return find_latest_day(coverage, tables)
     ends = {name: find_last_complete_day(days) for name, days in logs.items()}
     latest = max(ends.values())
     return min(

@@ -70,7 +70,7 @@ def describe_people(
         _is_minor=(age < ADULT_AGE).fill_null(False),
         _has_age=age.is_not_null(),
     )
-    return Features(rows=_mark_latest(rows.drop("_age", "_cutoff")).lazy())
+    return Features(rows=_mark_latest(rows).lazy().drop("_age", "_cutoff"))
 
 
 def scan_scored(shards: list[Features]) -> pl.LazyFrame:

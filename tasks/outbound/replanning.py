@@ -15,6 +15,7 @@ from wayfolk.tasks.outbound.coverage import (
     Coverage,
     count_days,
     count_people,
+    find_latest_day,
     list_about_people,
     list_dated,
     refuse_doubled,
@@ -99,17 +100,15 @@ def refuse_missing_inputs(plan: Plan, tables: Tables) -> None:
 def _plan_for_few(
     coverage: list[Coverage], tables: Tables, as_of: date | None, trained: Periods
 ) -> tuple[Periods, list[str]]:
-    ends = [count_days(coverage, name)["day"][-1] for name in list_dated(tables)]
-    day = as_of or max(ends, default=trained.cutoffs[-1] - DAY)
+    is_dated = bool(list_dated(tables))
+    day = as_of or (find_latest_day(coverage, tables) if is_dated else trained.cutoffs[-1] - DAY)
     snapshots = cutoffs.list_snapshots(coverage, tables)
     alert = (
         f"The scores are as of {day}, since so few people's records do not show how late it is. "
         "Give the date as --as-of."
     )
-    is_guessed = not as_of and bool(ends)
-    return Periods(days=trained.days, scored=day + DAY, snapshots=snapshots), [
-        alert
-    ] if is_guessed else []
+    periods = Periods(days=trained.days, scored=day + DAY, snapshots=snapshots)
+    return periods, [alert] if is_dated and not as_of else []
 
 
 def _warn_of_short_history(

@@ -102,4 +102,5 @@ def _list_ids(part: StoredFile | None, file: Planned, rules: Rules) -> Iterator[
 
 
 def _keep_first(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.filter(rows["pseudonym"].is_first_distinct()) if len(rows) > 1 else rows
+    people = rows["pseudonym"]
+    return rows if people.n_unique() == len(people) else rows.filter(people.is_first_distinct())

@@ -10,7 +10,7 @@ import polars as pl
 import tomli_w
 
 from wayfolk.drafting.exports import Sampled, find_exports
-from wayfolk.drafting.roles import INPUTS, Guess, guess_role, list_taken
+from wayfolk.drafting.roles import Guess, guess_role, list_taken
 from wayfolk.errors import InputError
 from wayfolk.jobs.inputs import is_in_s3, spell_path
 from wayfolk.registry import job_class
@@ -188,7 +188,7 @@ class _Draft:
             )
 
     def _list_columns(self, name: str, guess: Guess) -> list[str]:
-        if name in map(str.strip, INPUTS) and name == guess.role:
+        if name == guess.role and list_taken(name):
             return list_taken(name)
         time = guess.found.get("time", [])
         is_dated = name.startswith("logs.") or bool(

@@ -54,25 +54,25 @@ _LABEL = [
 ]
 MOST_CLASSES = 3  # a yes, a no and perhaps an unknown
 # Each input, with the columns that tell it, and those it may have besides. The first to fit counts.
-INPUTS = {
-    "bookings": ("person_id booking_id", "time trip_id status distance_km seat checkin_no"),
-    "calls": ("person_id time peer", "direction kind duration_s cell_id"),
-    "web": ("person_id time host", "app_id bytes duration_s cell_id"),
-    "usage": ("person_id time app_id", "end duration_s launches kind"),
-    "visits": ("person_id time place_id", "end lon lat category"),
-    "signalling": ("person_id time cell_id", "lon lat"),
-    "signalling ": ("person_id time lon lat", ""),
-    "installs": ("person_id app_id", ""),
-    "labels": ("person_a person_b label", ""),
-    "labels ": ("person_id family_id", ""),
-    "ties": ("person_a person_b", ""),
-    "cells": ("cell_id lon lat", ""),
-    "pois": ("lon lat category", ""),
-    "key_cells": ("cell_id category", ""),
-    "apps": ("app_id category", ""),
-    "host_keys": ("pattern category", ""),
-    "service_numbers": ("number category", ""),
-}
+INPUTS = [
+    ("bookings", "person_id booking_id", "time trip_id status distance_km seat checkin_no"),
+    ("calls", "person_id time peer", "direction kind duration_s cell_id"),
+    ("web", "person_id time host", "app_id bytes duration_s cell_id"),
+    ("usage", "person_id time app_id", "end duration_s launches kind"),
+    ("visits", "person_id time place_id", "end lon lat category"),
+    ("signalling", "person_id time cell_id", "lon lat"),
+    ("signalling", "person_id time lon lat", ""),
+    ("installs", "person_id app_id", ""),
+    ("labels", "person_a person_b label", ""),
+    ("labels", "person_id family_id", ""),
+    ("ties", "person_a person_b", ""),
+    ("cells", "cell_id lon lat", ""),
+    ("pois", "lon lat category", ""),
+    ("key_cells", "cell_id category", ""),
+    ("apps", "app_id category", ""),
+    ("host_keys", "pattern category", ""),
+    ("service_numbers", "number category", ""),
+]
 Mapping = dict[str, list[Sampled]]
 
 
@@ -110,14 +110,13 @@ def guess_role(export: Export) -> Guess:
 
 
 def list_taken(role: str) -> list[str]:
-    """The columns that one of `INPUTS` takes."""
-    forms = [" ".join(columns) for name, columns in INPUTS.items() if name.strip() == role]
+    """The columns that one of `INPUTS` takes; none for any other role."""
+    forms = [f"{telling} {besides}" for name, telling, besides in INPUTS if name == role]
     return list(dict.fromkeys(" ".join(forms).split()))
 
 
 def _match_input(export: Export, found: Mapping) -> str | None:
-    for name, (telling, _) in INPUTS.items():
-        role = name.strip()
+    for role, telling, _ in INPUTS:
         known = sum(len(found.get(ours, [])) for ours in list_taken(role))
         # A wide table of people may have a column of any name.
         is_narrow = role in ("ties", "cells", "apps") or len(export.columns) <= 2 * known + 2

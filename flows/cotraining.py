@@ -8,6 +8,7 @@ from wayfolk.flows.demographics import (
     build_features,
     learn_attributes,
     score_everyone,
+    split_people,
 )
 from wayfolk.jobs.cotraining import CotrainingJob
 from wayfolk.storage.tables import Tables
@@ -27,9 +28,11 @@ from wayfolk.tasks.runs import Run
 def train(run: Run[CotrainingJob], tables: Tables) -> Results:
     """Learn people's attributes from a few labels and everyone's apps, and score everyone."""
     people, apps, sessions = described = build_features(run, tables)
-    split, held_out, model = learn_attributes(run, tables, described)
+    split = split_people(run, tables, described)
+    planning = plan_more_labels.submit(split, run.job.people_to_label)
+    held_out, model = learn_attributes(split, described)
     accuracy = [evaluate_model(split, held_out), explain_cotraining(split, held_out, model)]
-    plan = plan_more_labels(split, run.job.people_to_label)
+    plan = planning.result()
     scores = score_everyone(people, model, plan)
     report = [*accuracy, summarise_scores(scores, model), plan, explain_model(split, model)]
     shown = partial(scan_people, people), partial(read_gains, report[-1].notes.metrics)

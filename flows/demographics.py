@@ -4,8 +4,6 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from threadpoolctl import threadpool_limits
-
 from wayfolk.flows.definition import Contender, FlowDefinition
 from wayfolk.jobs.apps import AppsJob
 from wayfolk.jobs.demographics import DemographicsJob
@@ -31,7 +29,8 @@ class Described(NamedTuple):
 def train(run: Run[DemographicsJob], tables: Tables) -> Results:
     """Learn people's attributes from the apps that they have and use, and score everyone."""
     people, apps, sessions = described = build_features(run, tables)
-    split, held_out, model = learn_attributes(run, tables, described)
+    split = split_people(run, tables, described)
+    held_out, model = learn_attributes(split, described)
     report = [evaluation.evaluate_model(split, held_out), explain_model(split, model)]
     scores = score_everyone(people, model)
     parts = [split, *report, scoring.summarise_scores(scores, model), sessions, apps]
@@ -41,7 +40,7 @@ def train(run: Run[DemographicsJob], tables: Tables) -> Results:
 
 def prepare(run: Run[AppsJob], tables: Tables) -> list[Result]:
     described = build_features(run, tables)
-    return [_split(run, tables, described), described.sessions, described.apps]
+    return [split_people(run, tables, described), described.sessions, described.apps]
 
 
 def predict(run: Run[AppsJob], tables: Tables, model: AppsModel) -> Results:
@@ -79,18 +78,17 @@ def build_features(run: Run[AppsJob], tables: Tables, model: AppsModel | None = 
 
 
 def learn_attributes(
-    run: Run[AppsJob], tables: Tables, described: Described
-) -> tuple[training.Split, list[training.HeldOut], AppsModel]:
-    """Deal the labelled people into folds, and fit on them all and without each fold."""
-    (_, apps, sessions), split = described, _split(run, tables, described)
-    with threadpool_limits(1):
-        fitting = training.fit_model.submit(split)
-        held_out = each(training.predict_folds, split.group_folds(), split)
-        fitted = fitting.result()
-    return split, held_out, training.complete_model(fitted, split, held_out, sessions, apps)
+    split: training.Split, described: Described
+) -> tuple[list[training.HeldOut], AppsModel]:
+    """Fit on all the labelled people, and without each fold."""
+    _, apps, sessions = described
+    fitting = training.fit_model.submit(split)
+    held_out = each(training.predict_folds, split.group_folds(), split)
+    model = training.complete_model(fitting.result(), split, held_out, sessions, apps)
+    return held_out, model
 
 
-def _split(run: Run[AppsJob], tables: Tables, described: Described) -> training.Split:
+def split_people(run: Run[AppsJob], tables: Tables, described: Described) -> training.Split:
     settings = training.Settings.of(run.job)
     return training.split_people(described.people, join_answers(tables), described.apps, settings)
 

@@ -8,7 +8,7 @@ from wayfolk.jobs.outbound import OutboundJob
 from wayfolk.migrations.models import match_training_rows
 from wayfolk.storage.tables import Tables
 from wayfolk.tasks.backtest import Outcomes, PastScores
-from wayfolk.tasks.evaluation import evaluate_stack, explain_stack
+from wayfolk.tasks.evaluation import evaluate_stack, explain_stack, fit_plain_models
 from wayfolk.tasks.features.stays.signalling import clean_tracks, pack_signalling
 from wayfolk.tasks.node import each
 from wayfolk.tasks.outbound import campaign, outcomes, planning, replanning, scoring, training
@@ -39,13 +39,15 @@ def train(run: Run[OutboundJob], tables: Tables) -> Results:
     """Learn who is about to travel abroad, and score everyone."""
     job = run.job.for_learning()
     tables, planned, features, places, split = _prepare(run, tables)
+    plain = fit_plain_models.submit(split, job.seed)
     selection = select_features(
         split, job.feature_count, job.criterion, job.seed, planned.plan.supplied
     )
     stack = training.make_stack(job, selection.keep, planned.plan, split)
     tuned = [] if stack.is_bagged and stack.learners else [tune_stack(split, stack, job.effort)]
     fitted = fit_stack(split, tuned[0].estimator if tuned else stack)
-    accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, training.list_baselines(job))
+    baselines = training.list_baselines(job)
+    accuracy = evaluate_stack.submit(split, fitted, run.job.threshold, baselines, plain)
     model = training.complete_model(refit_stack(split, fitted, selection), planned, split)
     scores = _score(run, tables, planned, features, model)
     words = Wording(planned.plan, find_spellings(tables)).descriptions

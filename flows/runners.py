@@ -9,6 +9,7 @@ from typing import Any
 from prefect import Flow
 from prefect.context import FlowRunContext
 from prefect.task_runners import TaskRunner, ThreadPoolTaskRunner
+from threadpoolctl import threadpool_limits
 
 from wayfolk.cores import available_cores
 from wayfolk.deployments.embedded import call_on_server
@@ -41,7 +42,8 @@ def as_flow(body: Callable[..., Any], name: str) -> Flow[..., Any]:
 
     @functools.wraps(body)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        with scrubbed(name), _using_workspace():
+        # A task holds one core, and a matrix product that took more would slow all the others.
+        with scrubbed(name), threadpool_limits(1, "blas"), _using_workspace():
             return body(*args, **kwargs)
 
     return _OwnServerFlow(guarded, name=name, task_runner=task_runner(), persist_result=False)

@@ -3,13 +3,15 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
+from joblib.parallel import ThreadingBackend, get_active_backend
 
 from wayfolk.cores import available_cores, holding_core
-from wayfolk.progress import is_watched, track
+from wayfolk.progress import track
 
 MOST_AHEAD = 4  # one thread that reads keeps no more than these busy
 
@@ -19,8 +21,14 @@ Result = TypeVar("Result")
 
 def in_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """For short work on this process's arrays, such as scoring a batch."""
-    calls = [(item,) for item in items]
-    return _run(work, calls, n_jobs=available_cores(), require="sharedmem")
+    if len(items := list(items)) < 2:
+        return list(map(work, items))
+    # Not joblib's threads, which it polls a hundred times a second: most calls are shorter.
+    with holding_core(False), ThreadPoolExecutor(available_cores()) as pool:
+        try:
+            return list(track(pool.map(partial(_on_a_core, work), items), len(items)))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def in_batches(work: Callable[[slice], Result], rows: int, size: int) -> list[Result]:
@@ -30,7 +38,11 @@ def in_batches(work: Callable[[slice], Result], rows: int, size: int) -> list[Re
 
 def over_folds(fit: Callable[..., Result], calls: Iterable[tuple]) -> list[Result]:
     """`fit(*call)` for each call: on threads, or on the cluster that joblib has been given."""
-    return _run(fit, list(calls), prefer="threads", n_jobs=available_cores())
+    calls, (backend, _) = list(calls), get_active_backend(prefer="threads")
+    if len(calls) < 2 or isinstance(backend, ThreadingBackend):
+        return in_threads(lambda call: fit(*call), calls)
+    with holding_core(False):
+        return Parallel(available_cores())(delayed(_on_a_core)(fit, *call) for call in calls)
 
 
 def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -65,15 +77,6 @@ def off_the_cluster() -> parallel_config:
     On a cluster they would hold this worker's core while they wait for work that needs it.
     """
     return parallel_config("threading", n_jobs=1)
-
-
-def _run(work: Callable[..., Result], calls: list[tuple], **settings: Any) -> list[Result]:
-    if len(calls) == 1:
-        return [work(*calls[0])]
-    with holding_core(False):
-        parallel = Parallel(**settings, return_as="generator" if is_watched() else "list")
-        results = parallel(delayed(_on_a_core)(work, *call) for call in calls)
-        return list(track(results, len(calls)))
 
 
 def _hand_over(items: list[Item]) -> Iterator[Item]:

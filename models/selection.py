@@ -13,6 +13,7 @@ from wayfolk.models.trees import BoostedTrees
 COUNTS = (1, 3, 5, 10, 15, 25, 50, 100, 200)
 FEW = 50
 QUICK_TREES = {"num_leaves": 8, "learning_rate": 0.2, "max_bin": 31, "lambda_l2": 10}
+QUICK_TREES["bin_construct_sample_cnt"] = 2000
 
 
 class Trial(NamedTuple):

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import lightgbm
 import numpy as np
@@ -13,6 +14,8 @@ from wayfolk.models.compiling import compiled, inlined
 
 BLOCK_ROWS = 512
 PATIENCE = 25
+
+_READ: WeakKeyDictionary[lightgbm.Booster, list[tuple]] = WeakKeyDictionary()
 
 
 @inlined
@@ -137,17 +140,35 @@ class BoostedTrees(BaseEstimator):
         self.losses_ = []
 
     def logits(self, matrix: np.ndarray) -> np.ndarray:
-        return self._walk(matrix, 1)[0].astype(np.float64) + self.start_
+        return _add_up(matrix, self.splits_, self.amounts_, self.start_)
 
     def explain(self, matrix: np.ndarray) -> np.ndarray:
         """Credit each step on a row's paths to the column that was split (Saabas' method)."""
-        return self._walk(matrix, matrix.shape[1]).T
+        return _walk(matrix, self.splits_, self.amounts_, matrix.shape[1]).T
 
-    def _walk(self, matrix: np.ndarray, outputs: int) -> np.ndarray:
-        totals = np.empty((outputs, len(matrix)), dtype=np.float32)
-        columns = np.ascontiguousarray(matrix.T, dtype=np.float32)
-        walk_splits(columns, self.splits_, self.amounts_, totals)
-        return totals
+
+def predict_raw(booster: lightgbm.Booster, matrix: np.ndarray) -> np.ndarray:
+    """As its `predict` with `raw_score`, a column for each class, and many times as fast."""
+    if booster not in _READ:
+        trees, classes = (
+            booster.model_to_string().split("\nTree=")[1:],
+            booster.num_model_per_iteration(),
+        )
+        _READ[booster] = [read_trees("".join(trees[k::classes])) for k in range(classes)]
+    matrix = np.asfortranarray(matrix, dtype=np.float32)
+    return np.column_stack([_add_up(matrix, *tables) for tables in _READ[booster]])
+
+
+def _add_up(
+    matrix: np.ndarray, splits: np.ndarray, amounts: np.ndarray, start: float
+) -> np.ndarray:
+    return _walk(matrix, splits, amounts, 1)[0].astype(np.float64) + start
+
+
+def _walk(matrix: np.ndarray, splits: np.ndarray, amounts: np.ndarray, outputs: int) -> np.ndarray:
+    totals = np.empty((outputs, len(matrix)), dtype=np.float32)
+    walk_splits(np.ascontiguousarray(matrix.T, dtype=np.float32), splits, amounts, totals)
+    return totals
 
 
 def cut_at_best_round(folds: list[BoostedTrees]) -> int:

@@ -10,6 +10,7 @@ import polars as pl
 from wayfolk.models.baselines import Timed, run_baselines
 from wayfolk.models.losses import log_losses
 from wayfolk.sensitive import MIN_GROUP
+from wayfolk.storage.artifacts import Artifact
 from wayfolk.tasks import metrics
 from wayfolk.tasks.backtest import Outcomes
 from wayfolk.tasks.node import cached_task
@@ -32,22 +33,48 @@ _AUC = (
 )
 
 
+class PlainModels(Artifact):
+    probabilities: pl.DataFrame  # each model's, for the test rows
+    seconds: dict[str, float]
+
+    def list_timed(self) -> dict[str, Timed]:
+        return {
+            one.name: Timed(one.to_numpy(), self.seconds[one.name]) for one in self.probabilities
+        }
+
+
+@cached_task(version=1, libraries=LIBRARIES)
+def fit_plain_models(split: Split, seed: int) -> PlainModels:
+    """Plain LightGBM and logistic regression. They need no stack, so they can run beside it."""
+    training, test = split.examples(TRAINING), split.examples(TEST)
+    models = (
+        run_baselines(training.features, training.labels, test.features, seed)
+        if len(test.labels)
+        else {}
+    )
+    return PlainModels(
+        probabilities=pl.DataFrame({name: one.probabilities for name, one in models.items()}),
+        seconds={name: one.seconds for name, one in models.items()},
+    )
+
+
 @cached_task(version=3, libraries=LIBRARIES)
 def evaluate_stack(
     split: Split,
     fitted: FittedStack,
     threshold: float | None = None,
     baselines: Sequence[Baselines] = (),
+    plain: PlainModels | None = None,
 ) -> Verdict:
-    """The stack beside plain LightGBM, logistic regression and any further `baselines`."""
-    training, test, stack = split.examples(TRAINING), split.examples(TEST), fitted.estimator
+    """The stack beside the `plain` models, fitted here unless given, and any other `baselines`."""
+    test, stack = split.examples(TEST), fitted.estimator
     scores, truth = fitted.held_out.filter(_side=TEST)["score"].to_numpy(), test.labels
     threshold = fitted.threshold if threshold is None else threshold
     if doubt := _admit_too_few(truth, test.groups, "tested"):
         return Verdict(notes=doubt + Notes(metrics={"threshold": threshold}))
     ours = "Wayfolk (auto)" if stack.is_bagged else "three-level stack (paper)"
     models = {ours: Timed(scores, fitted.seconds)}
-    models |= run_baselines(training.features, training.labels, test.features, stack.seed)
+    models |= (plain or fit_plain_models(split, stack.seed)).list_timed()
     for run in baselines:
         models |= run(split, fitted)
     flagged = int((scores >= threshold).sum())

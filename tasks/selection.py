@@ -31,7 +31,7 @@ class Selection(Result):
     leaks: list[str]
 
 
-@cached_task(version=3, libraries=["lightgbm"])
+@cached_task(version=4, libraries=["lightgbm"])
 def select_features(
     split: Split,
     count: int | None = None,

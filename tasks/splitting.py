@@ -180,7 +180,7 @@ def make_split(
     counts = {side: int((rows["_side"] == side).sum()) for side in (TRAINING, TEST, SPARE)}
     summary = {"by": by, "rows": counts, "positive_share": rows["_label"].mean()}
     copied = rows["person_id"].n_unique() - rows["_group"].n_unique() if settings.has_ids else 0
-    finding = f"{copied:,} people have the same rows as another, and stayed on that one's side."
+    finding = f"People with the same rows as another stayed on that one's side: {copied:,} here."
     notes = Notes(
         findings=[finding] if copied else [],
         metrics={"split": summary, "features_built": len(names)},

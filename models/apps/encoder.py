@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.cluster import AgglomerativeClustering
 from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
 
 from wayfolk.frames import list_commonest
 from wayfolk.models.apps.features import AppFeatures
@@ -261,11 +262,26 @@ def learn_categories(installed: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array(entries, shape=(apps, CATEGORIES))
 
 
+def find_leading_axes(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The `count` largest variances and their axes: exactly, unless they are few among many."""
+    if len(covariance) <= 4 * count:
+        variances, axes = linalg.eigh(covariance)
+        return variances[::-1][:count], axes[:, ::-1][:, :count]
+    axes, variances, _ = randomized_svd(
+        covariance.astype(np.float32),
+        count,
+        n_oversamples=count // 2 + 10,
+        n_iter=2,
+        random_state=0,
+    )
+    return variances, axes
+
+
 @dataclass(eq=False, repr=False)
 class AppEmbedding(TransformerMixin, BaseEstimator):
     """The principal axes of a people-by-apps matrix whose commonest apps come first.
 
-    Only the first `max_apps` take part, which keeps their covariance small enough to solve exactly.
+    Only the first `max_apps` take part, which keeps their covariance small.
     Rows are projected without centring, so a person with no app is at the origin.
     """
 
@@ -274,11 +290,10 @@ class AppEmbedding(TransformerMixin, BaseEstimator):
 
     def fit(self, X: sparse.csr_array, y: None = None) -> Self:
         common = X[:, : self.max_apps].astype(np.float64)
-        mean, width = common.mean(axis=0), common.shape[1]
+        mean = common.mean(axis=0)
         covariance = (common.T @ common).toarray() / X.shape[0] - np.outer(mean, mean)
-        first = max(width - self.dimensions, 0)
-        variances, axes = linalg.eigh(covariance, subset_by_index=(first, width - 1))
-        axes = axes[:, variances > 1e-9][:, ::-1]
+        variances, axes = find_leading_axes(covariance, self.dimensions)
+        axes = axes[:, variances > 1e-9]
         signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
         self.axes_ = np.ascontiguousarray(axes * signs, dtype=np.float32)
         return self

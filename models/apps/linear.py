@@ -20,6 +20,7 @@ from wayfolk.models.apps.features import AppFeatures, Preferences
 from wayfolk.models.apps.labels import UNLABELLED, Labels
 from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.losses import log_losses
+from wayfolk.models.trees import predict_raw
 
 # Prior variances of the signal in a contrast, when features and noise each have variance 1.
 SIGNALS = np.geomspace(1e-4, 30, 26)
@@ -35,6 +36,7 @@ SIDE_WEIGHTS = (0.25, 0.7)  # of the basic features and of the other columns, ag
 LINEAR = "Linear model on app embeddings"
 BOOSTED = "Trees on top of the linear model"
 MIN_LABELS = 1000  # for trees
+TREE_CONTRASTS = 3
 EMBEDDING_AXES = 24  # that the trees see
 SHARES = (0.125, 0.25, 0.5, 1.0)  # of the labels, for the learning curve
 
@@ -136,26 +138,39 @@ class EmbeddingClassifier(TargetsClassifier):
     def fit_left_out(self, features: AppFeatures, labels: Labels) -> dict[str, np.ndarray]:
         """Fit, and return each target's logits, for which labelled rows were left out in turn."""
         self._note_targets(labels)
-        features = features.without(*self.ablated)
-        self.weights_, self.intercepts_, left_out = {}, {}, {}
-        for target in labels.codes:
-            (rows, codes), prior = labels.known(target), labels.prior(target)
-            fitted = fit_target(features[rows], codes, prior, target in labels.ordered)
-            self.weights_[target], self.intercepts_[target], left_out[target] = fitted
+        left_out = self._fit_targets(features, labels)
         logits = self.find_logits(features)
         for target in labels.codes:
             logits[target][labels.known(target)[0]] = left_out[target]
         return logits
 
     def find_logits(self, features: AppFeatures) -> dict[str, np.ndarray]:
-        designs = list_designs(features.without(*self.ablated))
-        return {
-            target: self.intercepts_[target] + sum(map(np.matmul, designs, weights))
-            for target, weights in self.weights_.items()
-        }
+        features, weights = features.without(*self.ablated), list(self.weights_.values())
+        # As `list_designs` times the weights, without a copy of the columns for each design.
+        apps, sides = np.split(
+            np.concatenate(weights, axis=2), [features.embedding.shape[1]], axis=1
+        )
+        logits = np.hstack([features.activity, features.profile], dtype=float) @ sides.sum(axis=0)
+        embedding = features.embedding.astype(float)
+        for power, own in zip(LENGTH_POWERS, apps, strict=True):
+            logits += embedding @ own * features.lengths**power
+        each = np.hsplit(logits, np.cumsum([one.shape[2] for one in weights[:-1]], dtype=int))
+        return {t: self.intercepts_[t] + one for t, one in zip(self.weights_, each, strict=True)}
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
-        self.fit_left_out(features, labels)
+        self._fit_targets(features, labels)
+
+    def _fit_targets(self, features: AppFeatures, labels: Labels) -> dict[str, np.ndarray]:
+        """Return the leave-one-out logits. Targets that the same people have share the work."""
+        features, designs = features.without(*self.ablated), dict[bytes, Designs]()
+        self.weights_, self.intercepts_, left_out = {}, {}, {}
+        for target in labels.codes:
+            (rows, codes), prior = labels.known(target), labels.prior(target)
+            if (people := rows.tobytes()) not in designs:
+                designs = {people: Designs(features[rows])}
+            fitted = fit_target(designs[people], codes, prior, target in labels.ordered)
+            self.weights_[target], self.intercepts_[target], left_out[target] = fitted
+        return left_out
 
     def _predict(self, features: AppFeatures) -> Predictions:
         logits = self.find_logits(features)
@@ -186,44 +201,56 @@ def list_scales(features: AppFeatures, variances: np.ndarray) -> list[np.ndarray
     ]
 
 
+class Designs:
+    """The centred design `matrices` of some people, and the `spectra` of every setting."""
+
+    def __init__(self, features: AppFeatures) -> None:
+        self.matrices, self.spectra = list_designs(features), list[tuple[int, Spectrum]]()
+        if len(features) < 2:
+            return
+        self.means = np.array([design.mean(axis=0, dtype=np.float64) for design in self.matrices])
+        for position, design in enumerate(self.matrices):
+            design -= self.means[position]
+            gram = (design.T @ design).astype(np.float64)
+            for scales in list_scales(features, gram.diagonal() / len(features)):
+                self.spectra.append((position, Spectrum.of(gram, scales)))
+
+
 def fit_target(
-    features: AppFeatures, codes: np.ndarray, prior: np.ndarray, is_ordered: bool
+    designs: Designs, codes: np.ndarray, prior: np.ndarray, is_ordered: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Weights (designs by columns by classes), intercepts, and leave-one-out logits."""
-    designs = list_designs(features)
-    weights = np.zeros((len(designs), designs[0].shape[1], len(prior) - 1))
+    matrices = designs.matrices
+    weights = np.zeros((len(matrices), matrices[0].shape[1], len(prior) - 1))
     contrasts, usual = list_contrasts(prior, is_ordered)
     if len(codes) < 2:
         return weights @ contrasts.T, np.log(prior), np.tile(np.log(prior), (len(codes), 1))
     scores = contrasts[codes] - contrasts[codes].mean(axis=0)
-    means = np.array([design.mean(axis=0, dtype=np.float64) for design in designs])
-    settings = []
-    for position, design in enumerate(designs):
-        design -= means[position]
-        gram, moments = (design.T @ design).astype(np.float64), design.T @ scores
-        for scales in list_scales(features, gram.diagonal() / len(codes)):
-            spectrum = Spectrum.of(gram, scales)
-            settings.append((*weigh_signals(spectrum, moments, scores, usual), spectrum, position))
-
+    moments = [design.T @ scores.astype(design.dtype) for design in matrices]
+    settings = [
+        (*weigh_signals(spectrum, moments[position], scores, usual), spectrum, position)
+        for position, spectrum in designs.spectra
+    ]
     shares = softmax([evidence for evidence, *_ in settings])
     shares = np.where(shares < 0.02, 0, shares) / shares[shares >= 0.02].sum()
     left_out = np.zeros_like(scores)
     for share, (_, gains, spectrum, position) in zip(shares, settings, strict=True):
         if share:
-            coefficients, predicted = solve(spectrum, gains, designs[position], scores)
+            coefficients, predicted = solve(spectrum, gains, matrices[position], scores)
             weights[position] += share * coefficients
             left_out += share * predicted
     slopes, intercepts = calibrate(left_out, codes, contrasts, prior)
     to_logits = slopes[:, None] * contrasts.T
     weights, logits = weights @ to_logits, intercepts + left_out @ to_logits
-    return weights, intercepts - np.einsum("dc,dck->k", means, weights), logits
+    return weights, intercepts - np.einsum("dc,dck->k", designs.means, weights), logits
 
 
 class BoostedEmbeddingClassifier(Candidate):
     """`EmbeddingClassifier`, then LightGBM from its leave-one-out logits, stopped early.
 
     Each validation fold has its own telling apps and trees, and new people get their mean. Targets
-    with under `MIN_LABELS` labels get no trees.
+    with under `MIN_LABELS` labels get no trees. A round has a tree for each class; or, where the
+    classes are two or ordered, for each of their first contrasts.
     """
 
     def _fit_validated(
@@ -232,11 +259,17 @@ class BoostedEmbeddingClassifier(Candidate):
         self.linear_ = EmbeddingClassifier()
         logits, rows = self.linear_.fit_left_out(features, labels), np.concatenate(folds)
         features, self.trees_, corrections = _for_trees(features), {}, {}
+        self.contrasts_ = {
+            target: list_contrasts(prior, True)[0][:, :TREE_CONTRASTS] / 3
+            for target, prior in self.priors_.items()
+            if len(prior) == 2 or target in labels.ordered
+        }
         for target, codes in labels.codes.items():
             if len(labels.known(target)[0]) >= MIN_LABELS:
-                trees = [self._grow(features, codes, logits[target], fold) for fold in folds]
+                basis = self._find_basis(target)
+                trees = [self._grow(features, codes, logits[target], basis, fold) for fold in folds]
                 parts = [_correct(*trees[k], features[fold]) for k, fold in enumerate(folds)]
-                corrections[target] = np.vstack(parts)
+                corrections[target] = np.vstack(parts) @ basis.T
                 self.trees_[target] = trees
         return _list_parts({target: logits[target][rows] for target in logits}, corrections)
 
@@ -244,33 +277,68 @@ class BoostedEmbeddingClassifier(Candidate):
         for_trees = _for_trees(features)
         corrections = {
             target: np.mean([_correct(*tree, for_trees) for tree in trees], axis=0)
+            @ self._find_basis(target).T
             for target, trees in self.trees_.items()
         }
         parts = _list_parts(self.linear_.find_logits(features), corrections)
         return {MODEL: {**parts[LINEAR], **parts[BOOSTED]}, **parts}
 
+    def _find_basis(self, target: str) -> np.ndarray:
+        """Classes by trees of a round: what each tree adds to the logits."""
+        return self.contrasts_.get(target, np.eye(self.sizes_[target]))
+
     def _grow(
-        self, features: AppFeatures, codes: np.ndarray, start: np.ndarray, fold: np.ndarray
+        self,
+        features: AppFeatures,
+        codes: np.ndarray,
+        start: np.ndarray,
+        basis: np.ndarray,
+        fold: np.ndarray,
     ) -> tuple[Preferences, lightgbm.Booster]:
         training = np.where(np.isin(np.arange(len(codes)), fold), UNLABELLED, codes)
         apps, rows = Preferences(60).fit(features, [training]), np.flatnonzero(training >= 0)
-        sets = [
-            lightgbm.Dataset(apps.transform(features[part]), codes[part], init_score=start[part])
-            for part in (rows, fold[codes[fold] >= 0])
-        ]
+        parts = rows, fold[codes[fold] >= 0]
+        sets = [lightgbm.Dataset(apps.transform(features[part]), codes[part]) for part in parts]
+        learnt, held_out = (_CrossEntropy(start[part], codes[part], basis) for part in parts)
         settings = boosting_settings(
             self.seed,
-            objective="multiclass",
-            num_class=start.shape[1],
+            objective=learnt.derive,
+            metric="none",
+            num_class=basis.shape[1],
             learning_rate=float(np.clip(np.sqrt(len(rows)) / 1000, 0.06, 0.15)),
             num_leaves=int(np.clip(np.sqrt(len(rows)) / 10, 4, 31)),
             min_data_in_leaf=int(np.sqrt(len(rows))),
             feature_fraction=0.3,
             lambda_l2=20,
             max_bin=31,
+            bin_construct_sample_cnt=5000,
             early_stopping_round=8,
         )
-        return apps, lightgbm.train(settings, sets[0], 400, valid_sets=sets[1:])
+        return apps, lightgbm.train(settings, sets[0], 400, sets[1:], feval=held_out.measure)
+
+
+class _CrossEntropy:
+    """The loss of logits that are `start`, plus the trees' outputs times `basis`, for LightGBM."""
+
+    def __init__(self, start: np.ndarray, codes: np.ndarray, basis: np.ndarray) -> None:
+        # Classes go before people, since NumPy is slow over a short last axis.
+        self.start, self.basis = start.T.astype(np.float32, "C"), basis.astype(np.float32)
+        self.codes = codes
+
+    def derive(self, outputs: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
+        """The first and second derivatives by each output."""
+        chances = self._predict(outputs)
+        means = self.basis.T @ chances
+        variances = np.square(self.basis.T) @ chances - np.square(means)
+        slopes = means.T - self.basis[self.codes]
+        return slopes.reshape(outputs.shape), variances.T.clip(1e-6).reshape(outputs.shape)
+
+    def measure(self, outputs: np.ndarray, _: object) -> tuple[str, float, bool]:
+        return "log loss", float(log_losses(self.codes, self._predict(outputs).T).mean()), False
+
+    def _predict(self, outputs: np.ndarray) -> np.ndarray:
+        added = self.basis @ outputs.reshape(len(outputs), -1).T.astype(np.float32)
+        return softmax(self.start + added, axis=0)
 
 
 def _for_trees(features: AppFeatures) -> AppFeatures:
@@ -279,7 +347,7 @@ def _for_trees(features: AppFeatures) -> AppFeatures:
 
 
 def _correct(apps: Preferences, booster: lightgbm.Booster, features: AppFeatures) -> np.ndarray:
-    return np.asarray(booster.predict(apps.transform(features), raw_score=True, num_threads=1))
+    return predict_raw(booster, apps.transform(features))
 
 
 def _list_parts(logits: dict[str, np.ndarray], corrections: dict[str, np.ndarray]) -> Predictions:
@@ -293,6 +361,11 @@ def trace_learning_curve(
     features: AppFeatures, labels: Labels, folds: list[np.ndarray], seed: int
 ) -> list[dict[str, object]]:
     """The linear model's held-out accuracy and log loss with growing shares of the labels."""
+    labelled = np.flatnonzero(
+        labels.is_labelled | np.isin(np.arange(len(labels)), np.concatenate(folds))
+    )
+    features, labels = features[labelled], labels[labelled]
+    folds = [labelled.searchsorted(fold) for fold in folds]
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(labels.is_labelled))
     truth, points = labels[np.concatenate(folds)], []
     for share in SHARES:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import lightgbm
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
@@ -19,6 +19,7 @@ from wayfolk.models.apps.labels import Labels
 from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.folds import assign_folds, cross_fit
 from wayfolk.models.losses import logit_losses
+from wayfolk.models.trees import predict_raw
 
 PAPER_TREES = {
     "num_leaves": 32,
@@ -125,8 +126,8 @@ class PaperTrees(ProbabilityClassifier):
         return np.asarray(self.booster_.predict(X, pred_leaf=True, num_threads=1))
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        predicted = np.asarray(self.booster_.predict(X, num_threads=1))
-        return predicted if predicted.ndim == 2 else np.column_stack([1 - predicted, predicted])
+        logits = predict_raw(self.booster_, X)
+        return softmax(logits, axis=1) if logits.shape[1] > 1 else expit(np.c_[-logits, logits])
 
 
 @dataclass(eq=False, repr=False)

@@ -14,9 +14,10 @@ from wayfolk.models.boosting import boosting_settings
 from wayfolk.models.compiling import compiled
 from wayfolk.models.families.network import UNKNOWN, TieNetwork, Triangles, hold_known
 from wayfolk.models.folds import Model, cross_fit
-from wayfolk.models.parallel import in_threads
+from wayfolk.models.parallel import in_batches
+from wayfolk.models.trees import predict_raw
 
-BLOCK_TIES = 50_000
+BLOCK_TIES = 8192  # few enough that what is derived from them stays in the cache
 
 
 class TieClassifier(BaseEstimator):
@@ -57,9 +58,13 @@ class TieClassifier(BaseEstimator):
         self, model: Callable, network: TieNetwork, rows: np.ndarray, *more: np.ndarray
     ) -> np.ndarray:
         """Answer for a block of ties at a time, so that no copy of all the features is made."""
-        blocks = [rows[at : at + BLOCK_TIES] for at in range(0, len(rows), BLOCK_TIES)]
-        answers = in_threads(lambda block: model(self._values(network, block, *more)), blocks)
-        return np.concatenate([[], *answers])
+        if not len(rows):
+            return np.empty(0)
+
+        def answer(block: slice) -> np.ndarray:
+            return model(self._values(network, rows[block], *more))
+
+        return np.concatenate(in_batches(answer, len(rows), BLOCK_TIES))
 
 
 def cross_fit_ties(
@@ -129,7 +134,7 @@ class LinearEvidence(BaseEstimator):
 class TreeEvidence(BaseEstimator):
     """Boosted trees, with as many leaves as the rarer label can support."""
 
-    rounds: int = 100
+    rounds: int = 50
     seed: int = 0
 
     def fit(self, values: np.ndarray, labels: np.ndarray) -> Self:
@@ -137,7 +142,7 @@ class TreeEvidence(BaseEstimator):
         settings = boosting_settings(
             self.seed,
             objective="binary",
-            learning_rate=0.1,
+            learning_rate=10 / self.rounds,
             num_leaves=int(np.clip(np.sqrt(rarer) / 2, 4, 31)),
             min_data_in_leaf=10,
             lambda_l2=5.0,
@@ -148,7 +153,7 @@ class TreeEvidence(BaseEstimator):
         return self
 
     def probability(self, values: np.ndarray) -> np.ndarray:
-        return np.asarray(self.booster_.predict(values, num_threads=1))
+        return expit(predict_raw(self.booster_, values)[:, 0])
 
 
 Evidence = LinearEvidence | TreeEvidence

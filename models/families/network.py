@@ -196,8 +196,10 @@ class TieNetwork:
 
     def mark_ties(self, people: np.ndarray) -> np.ndarray:
         """Mark the ties of the marked people, and every copy of one."""
-        ties = people[self.ends].any(axis=1)
-        return ties if self.originals is None else np.isin(self.originals, self.originals[ties])
+        ties = people[self.ends[:, 0]] | people[self.ends[:, 1]]
+        if self.originals is None:
+            return ties
+        return np.isin(self.originals, self.originals[ties], kind="table")
 
     def among(self, kept: np.ndarray) -> tuple["TieNetwork", np.ndarray]:
         """The network between the people marked in `kept`, and which ties it holds."""

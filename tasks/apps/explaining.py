@@ -180,7 +180,7 @@ def explain_cotraining(split: Split, held_out: list[HeldOut], model: AppsModel) 
     return Result(notes=Notes(findings=findings, sections=[section], metrics=metrics))
 
 
-@cached_task(version=3)
+@cached_task(version=4)
 def plan_more_labels(split: Split, count: int) -> LabelPlan:
     """The curve of accuracy against labels, and the people whose labels would help most."""
     people, labels = split.rows, split.labels(with_copies=False)

@@ -110,7 +110,7 @@ def split_people(shards: list[People], table: Table, apps: AppIndex, settings: S
     if rare:
         findings.append(f"{rare:,} apps that under {MIN_GROUP} people have were dropped.")
     if copied := len(rows) - groups.n_unique():
-        findings.append(f"{copied:,} people have the same rows as another, and share their fold.")
+        findings.append(f"People with the same rows as another share their fold: {copied:,} here.")
     if wants_joint and len(targets) > 1 and not labels.joint_name:
         findings.append("The targets make over 50 joint classes, so they are modelled apart.")
     leaks = _find_leaks(rows, labels, settings.seed)
@@ -140,14 +140,14 @@ def drop_rare_apps(people: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     return people.with_columns(lists), len(owners) - len(common)
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def fit_model(split: Split) -> Fitted:
     labels = split.labels(with_copies=False)
     model = split.method.build(labels, split.settings.seed).model
     return Fitted(estimator=model.fit(split.rows, labels, split.catalog))
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def predict_folds(numbers: list[int], split: Split) -> HeldOut:
     """What the model, its parts and its baselines predict for each fold without its labels."""
     labels, folds, frames = split.labels(with_copies=False), split.folds(), []

@@ -53,7 +53,7 @@ class TestedFold(Artifact):
     validation: dict[str, float]
 
 
-@cached_task(version=1, libraries=LIBRARIES)
+@cached_task(version=2, libraries=LIBRARIES)
 def predict_held_out(fold: int, ties: Ties, labelled: Labelled, settings: Settings) -> TestedFold:
     """Fit and choose without one fold's people, and count how well they are then judged."""
     network, labels, _ = _read_training(ties, labelled, settings.seed)
@@ -85,7 +85,7 @@ def predict_held_out(fold: int, ties: Ties, labelled: Labelled, settings: Settin
     )
 
 
-@cached_task(version=2, libraries=LIBRARIES)
+@cached_task(version=3, libraries=LIBRARIES)
 def fit_model(
     ties: Ties, labelled: Labelled, settings: Settings, tested: list[TestedFold]
 ) -> TieModel:

@@ -177,6 +177,7 @@ UPGRADES: dict[str, Callable[[State], State]] = {
     "stack": _upgrade_blend,
     "three-level stack": _upgrade_paper_stack,
     "standardized learner": _upgrade_standardized,
+    "boosted embedding classifier": lambda state: state | {"contrasts_": _as_dict({})},
     "candidate ranker": lambda state: state | {"uses_routines": False},
     # Trees that were grown without the ratios never read them, so all may be given them.
     "boosted trees": lambda state: state | {"uses_ratios": True},

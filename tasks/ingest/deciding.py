@@ -6,6 +6,7 @@ from dataclasses import replace
 import polars as pl
 
 from wayfolk.errors import InputError
+from wayfolk.models.parallel import in_threads
 from wayfolk.schemas import FLAGS, Schema, fold_header
 from wayfolk.storage.masking import column_key
 from wayfolk.storage.meanings import ColumnType, Meaning, Role
@@ -45,11 +46,18 @@ def decide_further(
     cells, ids = sample.count_values(), sample.ids
     roles: dict[str, Role] = {}
     dropped, identifies = {}, []
-    for name, header in sorted(headers.items()):
-        if name not in cells:
-            continue
-        column = _Column(header, cells[name], files[0].request.schema)
-        danger = column.find_danger(ids, allowed)
+    sensitive, schema = (
+        identifying.list_sensitive([*headers.values()], allowed),
+        files[0].request.schema,
+    )
+
+    def judge(name: str) -> tuple[_Column, str | None, Role]:
+        column = _Column(header := headers[name], cells[name], schema)
+        danger = identifying.SENSITIVE if header in sensitive else column.find_danger(ids)
+        return column, danger, "text" if danger else column.find_role()
+
+    for column, danger, role in in_threads(judge, sorted(headers.keys() & cells.keys())):
+        header = column.header
         if types is not None:
             identifies += [header] if danger not in (None, *identifying.VARIED) else []
             if types[header] == "number" and (column.has_flag_words() or header in identifies):
@@ -57,7 +65,7 @@ def decide_further(
         elif danger:
             dropped[header] = danger
         else:
-            roles[header] = column.find_role()
+            roles[header] = role
     meaning = replace(meaning, roles=roles, dropped=dropped)
     if types is None:
         return meaning
@@ -106,15 +114,15 @@ class _Column:
         self.is_code = schema.others == "measured" and identifying.names_a_code(header)
         self.is_date = schema.takes_dates and identifying.holds_dates(header, self.values)
 
-    def find_danger(self, ids: pl.Series, allowed: list[str]) -> str | None:
+    def find_danger(self, ids: pl.Series) -> str | None:
         header, values, others = self.header, self.values, self.schema.others
-        danger = identifying.find_danger(header, values, self.people, ids, allowed)
+        danger = identifying.find_danger(header, values, self.people, ids)
         if self.schema.takes_dates and identifying.holds_births(header, values):
             danger = danger or identifying.DATES
         is_harmless = (
             (danger in identifying.VARIED and others == "compared")
             or (danger == identifying.NEARLY_UNIQUE and (others == "measured" or self._is_length()))
-            or (self.is_date and danger != identifying.SENSITIVE)
+            or self.is_date
             or (self.is_code and identifying.may_be_code(danger, values, ids))
         )
         return None if is_harmless else danger

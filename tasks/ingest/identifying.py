@@ -78,16 +78,17 @@ def holds_identifier(texts: pl.Series) -> pl.Series:
     return texts.str.contains(IDENTIFIER) & ~texts.str.contains(DATE)
 
 
-def find_danger(
-    header: str, values: pl.Series, counts: np.ndarray, ids: pl.Series, allowed: list[str]
-) -> str | None:
-    """Why a column must be dropped, if it must.
+def list_sensitive(headers: list[str], allowed: list[str]) -> set[str]:
+    names = pl.Series(headers, dtype=pl.String)
+    return set(names.filter(pl.select(is_sensitive(pl.lit(names), allowed)).to_series()))
+
+
+def find_danger(header: str, values: pl.Series, counts: np.ndarray, ids: pl.Series) -> str | None:
+    """Why a column that is not sensitive must be dropped, if it must.
 
     `counts` are the people with each distinct value, and `ids` the table's own ids of people.
     """
-    words, sensitive = _read_header(header, *allowed)
-    if sensitive:
-        return SENSITIVE
+    words = _read_header(header)
     is_flag = len(values) <= 3 and counts.sum() >= 20 and not (values.str.len_chars() > 20).any()
     for danger, pattern in _HEADERS.items():
         if re.fullmatch(pattern, words) and not is_flag:
@@ -102,7 +103,7 @@ def find_danger(
 
 def names_a_code(header: str) -> bool:
     """Whether a log's column is named like an order's or a product's number, and no person's."""
-    words, _ = _read_header(header)
+    words = _read_header(header)
     is_personal = re.search(rf"{_WHO}|peer|party|call|contact|card|device", words)
     is_dangerous = any(re.fullmatch(pattern, words) for pattern in _HEADERS.values())
     return bool(re.fullmatch(_CODE_WORD, words) and not is_personal and not is_dangerous)
@@ -134,7 +135,7 @@ def holds_births(header: str, values: pl.Series) -> bool:
 
 
 def _is_named(header: str, pattern: str) -> bool:
-    return bool(re.search(pattern, _read_header(header)[0]))
+    return bool(re.search(pattern, _read_header(header)))
 
 
 def _look_like_dates(header: str, values: pl.Series) -> bool:
@@ -147,10 +148,9 @@ def may_be_person_id(header: str, danger: str) -> bool:
 
 
 @lru_cache(4096)
-def _read_header(header: str, *allowed: str) -> tuple[str, bool]:
-    """Its words, and whether they are sensitive. A log's daily files all ask the same."""
-    name = pl.lit(header)
-    return pl.select(a=split_words(name), b=is_sensitive(name, list(allowed))).row(0)
+def _read_header(header: str) -> str:
+    """Its words. A log's daily files all ask the same."""
+    return pl.select(split_words(pl.lit(header))).item()
 
 
 def _refers_to_people(values: pl.Series, ids: pl.Series) -> bool:

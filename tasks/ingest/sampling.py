@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 import polars as pl
 
+from wayfolk.models.parallel import in_threads
 from wayfolk.tasks.ingest.distinct import find_distinct
 from wayfolk.tasks.ingest.lots import Joined
 from wayfolk.tasks.ingest.numbers import plain_numbers
@@ -64,7 +65,7 @@ class Sample:
             pl.concat(cells).group_by("value").agg(rows=pl.len(), people=pl.n_unique("person"))
             for cells in self._cells.values()
         )
-        return dict(zip(self._cells, pl.collect_all(counts), strict=True))
+        return dict(zip(self._cells, pl.collect_all(counts, engine="in-memory"), strict=True))
 
     def _wants(self, name: str) -> bool:
         is_sparse = self._filled[name] < ENOUGH_CELLS and self._seen[name] < FURTHEST_ROWS
@@ -78,7 +79,8 @@ class Sample:
             keys = pl.DataFrame({str(k): part for k, part in enumerate(people.values)})
             person = keys.hash_rows().gather(people.codes[rows])
             self.ids = self.ids.append(people.values[0]).unique()
-        for name in filter(self._wants, plan.columns):
+
+        def take(name: str) -> pl.DataFrame:
             reading = plan.columns[name]
             distinct = find_distinct([joined.columns[reading.positions[0]]])
             values = reading.rewrite.apply(distinct.values[0], reading.keeps_na)[0]
@@ -89,6 +91,10 @@ class Sample:
             early = filled.searchsorted(self.limit - self._seen[name])
             taken = filled[: max(early, ENOUGH_CELLS - self._filled[name])]
             cells = {"value": values.gather(codes[taken]), "person": person.gather(taken)}
-            self._cells[name].append(pl.LazyFrame(cells))
+            return pl.DataFrame(cells)
+
+        names = list(filter(self._wants, plan.columns))
+        for name, cells in zip(names, in_threads(take, names), strict=True):
+            self._cells[name].append(cells.lazy())
             self._seen[name] += len(rows)
-            self._filled[name] += len(taken)
+            self._filled[name] += len(cells)

@@ -65,7 +65,7 @@ def test_rows_that_stand_under_two_ids_give_no_skill(tmp_path, flow):
     people = draw_people(200)
     result = wayfolk.run(write_job(tmp_path, pl.concat([people, copy_of(people)]), flow))
     assert_no_skill(result, 400)
-    assert "200 people have the same rows as another" in result.report.read_text()
+    assert "share their fold: 200 here" in result.report.read_text()
 
 
 def test_training_people_with_one_new_app_each_are_not_evaluated(tmp_path):

@@ -157,10 +157,11 @@ class _Cleaning:
         for piece, own in zip(self.pieces, kept, strict=True):
             piece.rows, start = rows.slice(start, len(own)), start + len(own)
             piece.lines = self.joined.lines[own]
-            piece.fingerprints = None if self.file.is_numbered else fingerprints[:, own]
+            taken = fingerprints.take(own, axis=1)
+            piece.fingerprints = None if self.file.is_numbered else taken
             piece.rejected = {rule: lines for rule, lines in piece.rejected.items() if len(lines)}
             piece.tally.rejected = Counter({rule: len(one) for rule, one in piece.rejected.items()})
-            piece.tally.rows, piece.tally.content = len(own), int(fingerprints[0, own].sum())
+            piece.tally.rows, piece.tally.content = len(own), int(taken[0].sum())
         self._note_times(kept)
         for one in self.people:
             self._note_people(one, kept)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute
 
 # Columns with no more rows are read as one, since a step costs as much for few values as for many.
-FEW_ROWS = 2000
+FEW_ROWS = 20_000
 
 
 @dataclass(frozen=True)

@@ -15,9 +15,9 @@ from wayfolk.cores import available_cores
 from wayfolk.deployments.embedded import call_on_server
 from wayfolk.errors import InputError
 from wayfolk.storage.interruption import noting_signals
+from wayfolk.storage.locking import sharing
 from wayfolk.storage.masking import mask_paths
 from wayfolk.storage.retention import clean_workspace
-from wayfolk.storage.workspace import sharing
 from wayfolk.tasks.scrubbing import scrubbed
 
 

@@ -1,5 +1,6 @@
 """Running single-threaded work side by side, in order, with one item a core."""
 
+import multiprocessing
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -8,6 +9,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
+from joblib.externals.loky import ProcessPoolExecutor
 from joblib.parallel import ThreadingBackend, get_active_backend
 
 from wayfolk.cores import available_cores, holding_core
@@ -69,6 +71,17 @@ def streamed(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
     finally:
         with holding_core(False):
             pool.shutdown(cancel_futures=True)
+
+
+def in_own_process(work: Callable[..., Result], *call: Any) -> Result:
+    """For long work that holds the GIL, which would stop this process's heartbeats."""
+    if multiprocessing.current_process().daemon:  # as Dask's workers are: it may have no child
+        return work(*call)
+    pool = ProcessPoolExecutor(1)  # loky's, which does not run the caller's script again
+    try:
+        return pool.submit(work, *call).result()
+    finally:
+        pool.shutdown(kill_workers=True)
 
 
 def off_the_cluster() -> parallel_config:

@@ -11,12 +11,13 @@ from wayfolk.jobs.inputs import Input
 from wayfolk.schemas import ID_LIST
 from wayfolk.storage.artifacts import list_stored
 from wayfolk.storage.history import PastRun, list_runs
+from wayfolk.storage.locking import alone
 from wayfolk.storage.masking import mask_ids
 from wayfolk.storage.meanings import Meaning
 from wayfolk.storage.retention import Spelling, delete, list_leftovers, open_ledger
 from wayfolk.storage.tally import RAGGED
 from wayfolk.storage.versions import Versions, model_names
-from wayfolk.storage.workspace import FORMAT, alone, forgotten_file, workspace
+from wayfolk.storage.workspace import FORMAT, forgotten_file, workspace
 from wayfolk.storage.writing import is_intact, replacing, seal
 from wayfolk.tasks.desensitize.cells import Rules
 from wayfolk.tasks.desensitize.exclusions import ERASED, read_erased

@@ -1,12 +1,15 @@
 """From ties' probabilities to families: by cutting, by Infomap or by Leiden."""
 
 import random
+from functools import partial
 from threading import Lock
 
 import numpy as np
 
 from wayfolk.models.families.network import label_components
+from wayfolk.models.parallel import in_own_process
 
+MANY_LINKS = 300_000  # Infomap and Leiden hold the GIL, and on fewer only for seconds
 # igraph draws from one generator for the whole process.
 _IGRAPH_RANDOM = Lock()
 
@@ -25,6 +28,8 @@ def group_people(
         return component
     members, links = np.unique(ends[loose], return_inverse=True)
     divide = {"infomap": _infomap, "leiden": _leiden}[grouping]
+    if len(links) > MANY_LINKS:
+        divide = partial(in_own_process, divide)
     component[members] = people + divide(links, weights[loose], threshold)
     return np.unique(component, return_inverse=True)[1]
 

@@ -4,16 +4,24 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 _turn = threading.Condition()
 _holders: set[int] = set()
 
 
 def available_cores() -> int:
-    """`WAYFOLK_WORKERS`, or else the cores that this process is allowed."""
+    """`WAYFOLK_WORKERS`, or else the cores that a container or a scheduler allows this process."""
     if workers := os.environ.get("WAYFOLK_WORKERS"):
         return max(1, int(workers))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _count_cores()
+
+
+@cache
+def _count_cores() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 @contextmanager

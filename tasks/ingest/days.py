@@ -10,9 +10,9 @@ import numpy as np
 from wayfolk.cores import holding_core
 from wayfolk.errors import InputError
 from wayfolk.schemas import Schema
+from wayfolk.storage.locking import stepping_aside
 from wayfolk.storage.tables import Table, Tables
 from wayfolk.storage.tally import add_up
-from wayfolk.storage.workspace import stepping_aside
 from wayfolk.tasks.ingest.listing import File
 from wayfolk.tasks.ingest.paths import name_file
 from wayfolk.tasks.ingest.requests import list_schemas

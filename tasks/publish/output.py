@@ -19,7 +19,7 @@ from wayfolk.storage.masking import mask_paths
 from wayfolk.storage.tables import Tables, spell_content
 from wayfolk.storage.versions import Versions
 from wayfolk.storage.workspace import FORMAT
-from wayfolk.storage.writing import scratch, seal, write_json
+from wayfolk.storage.writing import move, scratch, seal, write_json
 from wayfolk.tasks.accounting import account_for_people
 from wayfolk.tasks.drift import profile_inputs
 from wayfolk.tasks.ingest.quality import add_late_rejections
@@ -114,7 +114,7 @@ def publish(run: Run, tables: Tables, results: Results, version: str | None) -> 
             export_run(run, partial, out, outputs)
         if results.scores and (everyone := results.scores.everyone) is not None:
             write_table(everyone, partial / BACKTEST_FILE)
-        partial.rename(folder)
+        move(partial, folder)
     if run.kind != "evaluate":
         _move_links(run, folder, out)
     shown = out or folder

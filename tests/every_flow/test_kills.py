@@ -19,7 +19,7 @@ log, rename = pathlib.Path(sys.argv[1]), pathlib.Path.rename
 
 def rename_or_die(partial, target):
     kind = target.parent.name + "/" + re.sub(r"[-0-9].*", "", target.name)
-    if kind not in log.read_text().split():
+    if partial.is_dir() and kind not in log.read_text().split():
         log.write_text(log.read_text() + kind + " ")
         os.kill(os.getpid(), signal.SIGKILL)
     return rename(partial, target)

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,3 +51,12 @@ def test_a_librarys_own_parallel_calls_stay_in_the_thread_that_holds_the_core():
     with joblib.parallel_config("threading", n_jobs=2):
         assert not stays(None)
         assert in_threads(stays, range(2)) == [True, True]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux binds a process to cores")
+def test_the_cores_are_those_that_a_scheduler_gives(monkeypatch):
+    monkeypatch.delenv("WAYFOLK_WORKERS", raising=False)
+    core = min(os.sched_getaffinity(0))
+    code = "from wayfolk.cores import available_cores; print(available_cores())"
+    command = ["taskset", "-c", str(core), sys.executable, "-c", code]
+    assert subprocess.check_output(command, text=True) == "1\n"

@@ -16,8 +16,8 @@ from toy_flow import score, toy
 from wayfolk.commands.running import parse_days
 from wayfolk.errors import InputError
 from wayfolk.jobs.schedule import Schedule
+from wayfolk.storage.locking import alone
 from wayfolk.storage.versions import Versions
-from wayfolk.storage.workspace import alone
 from wayfolk.tasks.ingest import days
 from wayfolk.tasks.runs import open_run, scheduled_day
 

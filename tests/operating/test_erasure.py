@@ -13,9 +13,10 @@ from reading import pseudonym
 from searching import find_texts
 from toy_flow import ToyModel, score, toy
 
+from wayfolk.storage.locking import sharing
 from wayfolk.storage.retention import clean_workspace
 from wayfolk.storage.versions import Versions
-from wayfolk.storage.workspace import forgotten_file, open_workspace, sharing
+from wayfolk.storage.workspace import forgotten_file, open_workspace
 from wayfolk.tasks.forgetting import forget_people
 
 

@@ -12,7 +12,8 @@ from toy_flow import toy
 
 from wayfolk.errors import InputError
 from wayfolk.storage.artifacts import list_stored
-from wayfolk.storage.workspace import open_workspace, sharing
+from wayfolk.storage.locking import sharing
+from wayfolk.storage.workspace import open_workspace
 
 LONG_AGO = time.time() - 60 * 86_400
 

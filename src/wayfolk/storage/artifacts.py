@@ -31,6 +31,7 @@ from wayfolk.storage.writing import (
     HASH,
     checksum,
     is_intact,
+    move,
     read_json,
     scratch,
     seal,
@@ -204,7 +205,7 @@ def store(
             raise WayfolkError(f"{partial} was deleted while it was written. Run again.")
         seal(partial)
         try:
-            partial.rename(folder)
+            move(partial, folder)
         except OSError:
             if not folder.exists():  # otherwise another run stored the same thing first
                 raise
@@ -242,7 +243,7 @@ def _is_usable(folder: Path) -> bool:
         return True
     logging.getLogger("wayfolk").warning("%s is damaged; making it again.", folder)
     with scratch(folder.parent) as damaged:
-        folder.rename(damaged)
+        move(folder, damaged)
     return False
 
 

@@ -15,9 +15,10 @@ from pydantic import BaseModel
 
 from wayfolk.storage.artifacts import SOURCES, list_stored
 from wayfolk.storage.history import list_runs
+from wayfolk.storage.locking import alone
 from wayfolk.storage.tables import StoredFile
-from wayfolk.storage.workspace import FORMAT, alone, find_sandbox, read_record, workspace
-from wayfolk.storage.writing import PARTIAL, is_intact, read_json, scratch, write_json
+from wayfolk.storage.workspace import FORMAT, find_sandbox, read_record, workspace
+from wayfolk.storage.writing import PARTIAL, is_intact, move, read_json, scratch, write_json
 
 Spelling = tuple[str | None, bool]  # a job's `region` and `case_sensitive_ids`
 UNUSED_DAYS = {"tables": 45, "derived": 14}  # both can be made again from the user's files
@@ -100,7 +101,8 @@ def delete(paths: Iterable[Path]) -> int:
     for path in present:
         if path.is_dir() and not path.is_symlink():
             with scratch(path.parent) as doomed:
-                shutil.rmtree(path.rename(doomed))
+                move(path, doomed)
+                shutil.rmtree(doomed)
         else:
             path.unlink(missing_ok=True)
     return len(present)

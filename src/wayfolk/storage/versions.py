@@ -12,7 +12,7 @@ from filelock import FileLock
 from wayfolk.errors import InputError
 from wayfolk.migrations.records import upgrade_record
 from wayfolk.storage.workspace import FORMAT, read_record, workspace
-from wayfolk.storage.writing import is_intact, scratch, write_json
+from wayfolk.storage.writing import is_intact, move, scratch, write_json
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Versions:
             yield partial / f"v{max(map(_number, self.all()), default=0) + 1}"
 
     def add(self, draft: Path) -> None:
-        draft.rename(self.folder / draft.name)
+        move(draft, self.folder / draft.name)
 
     def promoted(self) -> str | None:
         """The version that scoring uses."""

@@ -24,11 +24,10 @@ from pathlib import Path
 from tempfile import gettempdir
 from typing import Any
 
-from filelock import ReadWriteLock, Timeout
 from platformdirs import user_config_path
 
 from wayfolk.errors import InputError
-from wayfolk.storage.writing import PARTIAL, create_once, read_json
+from wayfolk.storage.writing import PARTIAL, create_once, read_json, refresh
 
 FORMAT = 2
 
@@ -70,7 +69,7 @@ def key_check() -> str:
 def workspace() -> Path:
     """`WAYFOLK_HOME`, by default `~/.wayfolk`. A folder that holds other files is refused."""
     home = Path(os.environ.get("WAYFOLK_HOME") or "~/.wayfolk").expanduser().resolve()
-    marker = home / _MARKER
+    marker = refresh(home) / _MARKER
     # A first run beside this one writes the marker before all else, so look for it again.
     if not marker.exists() and _holds_files(home) and not marker.exists():
         raise InputError(
@@ -159,41 +158,3 @@ def _holds_files(path: Path) -> bool:
         for entry in path.iterdir()
         if not (_LITTER.fullmatch(entry.name) or entry.match(PARTIAL))
     )
-
-
-@contextmanager
-def sharing() -> Iterator[None]:
-    """Let other runs in, and keep erasure and cleaning out, until the block or process ends."""
-    with _lock().read_lock():
-        yield
-
-
-@contextmanager
-def stepping_aside() -> Iterator[None]:
-    """Within `sharing`, let erasure in for as long as the block does nothing but wait."""
-    lock = _lock()
-    lock.release()
-    try:
-        yield
-    finally:
-        lock.acquire_read()
-
-
-@contextmanager
-def alone(wait: bool = True) -> Iterator[bool]:
-    """Hold the workspace while no run is at work. Without `wait`, say whether that was so."""
-    lock = _lock(is_singleton=False)
-    try:
-        try:
-            is_held = bool(lock.acquire_write(blocking=False))
-        except Timeout:
-            if is_held := wait:
-                logging.getLogger("wayfolk").info("Waiting for the runs at work to finish.")
-                lock.acquire_write()
-        yield is_held
-    finally:
-        lock.close()
-
-
-def _lock(is_singleton: bool = True) -> ReadWriteLock:
-    return ReadWriteLock(open_workspace() / ".lock", is_singleton=is_singleton)

@@ -6,7 +6,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,24 @@ def replacing(path: Path, private: bool = False) -> Iterator[Path]:
         if private:
             partial.touch(mode=0o600)
         yield partial
-        partial.replace(path)
+        move(partial, path)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename. NFS reports an error where a request that it has carried out is sent again."""
+    try:
+        source.rename(target)
+    except OSError:
+        refresh(target.parent)
+        if os.path.lexists(source) or not os.path.lexists(target):
+            raise
+
+
+def refresh(folder: Path) -> Path:
+    """Open the folder, so that NFS forgets which names it has found missing there."""
+    with suppress(OSError):
+        os.close(os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+    return folder
 
 
 def create_once(path: Path, text: str) -> bool:
@@ -49,7 +66,7 @@ def create_once(path: Path, text: str) -> bool:
         try:
             os.link(partial, path)
         except FileExistsError:
-            return False
+            return partial.stat().st_nlink == 2  # as in `move`, it may be our own request again
     return True
 
 

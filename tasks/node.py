@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from importlib import metadata
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, get_type_hints
 
 from wayfolk.cores import available_cores, holding_core
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from prefect.client.schemas import FlowRun
 
 TASKS_A_CORE = 6
+TASKS_A_WORKER = 2  # on Dask, where a task run costs Prefect several times as much
 
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
@@ -147,7 +149,7 @@ def find_release(library: str) -> str:
 def each(task: Node[..., Value], items: Iterable[Any], *shared: Any) -> list[Value]:
     """Run `task(item, *shared)` for every item on the flow's workers, and wait for them all.
 
-    On threads, many items are dealt into a few task runs, since Prefect is slow over each run.
+    Many items are dealt into a few task runs, since Prefect is slow over each run.
     """
     items, is_clustered = list(items), bool(os.environ.get("WAYFOLK_DASK"))
     if not items:
@@ -156,17 +158,20 @@ def each(task: Node[..., Value], items: Iterable[Any], *shared: Any) -> list[Val
         return _each_in_threads(task, items, shared)
     from prefect.utilities.annotations import quote
 
+    # Prefect would search a list for futures, which takes longer than most tasks.
+    as_it_is: Callable[[list[Any]], Any] = quote
+    most = TASKS_A_CORE * available_cores()
     if is_clustered:
         logging.getLogger("wayfolk.progress").info(task.name)  # its workers have no console
-        return _await_all([task.submit(item, *shared) for item in items], task.name)
-    if len(items) <= (most := TASKS_A_CORE * available_cores()):
-        # Prefect would search a list for futures, which takes longer than most tasks.
-        whole = [quote(item) if isinstance(item, list) else item for item in items]
+        most = TASKS_A_WORKER * _find_contexts()[0].task_runner.count_threads()
+        as_it_is = list  # Dask would take a `quote` apart
+    if len(items) <= most:
+        whole = [as_it_is(item) if isinstance(item, list) else item for item in items]
         return _await_all([task.submit(item, *shared) for item in whole], task.name)
-    lots = [
-        quote(items[k * len(items) // most : (k + 1) * len(items) // most]) for k in range(most)
-    ]
-    in_turn = Node(_run_in_turn, task.name)
+    bounds = [k * len(items) // most for k in range(most + 1)]
+    lots = [as_it_is(items[start:end]) for start, end in pairwise(bounds)]
+    in_turn: Any = Node(_run_in_turn, task.name).task
+    in_turn.__name__ = task.fn.__name__  # by which Dask shows it
     futures = [in_turn.submit(lot, task.fn, *shared) for lot in lots]
     return [result for results in _await_all(futures, task.name) for result in results]
 

@@ -41,11 +41,11 @@ def own_environment(folder, **settings):
 
 
 @contextmanager
-def running(log, environment, *command):
+def running(log, environment, *command, within=()):
     """A Python module as a process group, which is killed afterwards if it is still there."""
     with log.open("w") as output:
         process = subprocess.Popen(
-            [sys.executable, "-m", *map(str, command)],
+            [*within, sys.executable, "-m", *map(str, command)],
             env=environment,
             cwd=log.parent,
             stdout=output,

@@ -5,11 +5,19 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
+import dask
 import joblib
-from distributed import Worker, WorkerPlugin
+from distributed import Worker, WorkerPlugin, get_worker
 from prefect_dask import DaskTaskRunner
 
 from wayfolk.errors import InputError
+
+# A cluster that lives for one run is not watched, and need not hand back memory at every step.
+_LOCAL = {
+    "distributed.worker.profile.enabled": False,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 class ClusterRunner(DaskTaskRunner):
@@ -17,7 +25,11 @@ class ClusterRunner(DaskTaskRunner):
 
     def __enter__(self) -> Self:
         super().__enter__()
+        if _is_on_worker():  # Prefect enters a copy for each task, which must not wait for others
+            return self
         try:
+            if not self.address:
+                self._exit_stack.enter_context(dask.config.set(_LOCAL))
             self.client.register_plugin(_OneThreadPerTask(), name="wayfolk-threads")
             self._refuse_strangers()
             self._exit_stack.enter_context(joblib.parallel_config("dask", client=self.client))
@@ -29,6 +41,9 @@ class ClusterRunner(DaskTaskRunner):
                 ) from None
             raise
         return self
+
+    def count_threads(self) -> int:
+        return max(sum(self.client.nthreads().values()), 1)
 
     def _refuse_strangers(self) -> None:
         ours = _describe_setting()
@@ -48,6 +63,14 @@ class _OneThreadPerTask(WorkerPlugin):
             os.environ[name] = str(worker.state.nthreads)
         for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"):
             os.environ.setdefault(name, "1")
+
+
+def _is_on_worker() -> bool:
+    try:
+        get_worker()
+    except ValueError:
+        return False
+    return True
 
 
 def _describe_setting() -> dict[str, Any]:

@@ -30,18 +30,19 @@ from wayfolk.models.stacking import ThreeLevelStack
 
 PEERS = Path(__file__).with_name("outbound_peers.py")
 AUTOML = ("automl", "autogluon.tabular[lightgbm,catboost]", "flaml[automl]", "pyarrow")
+ALL_LEARNERS = ("autogluon", "torch==2.13.0", "autogluon.tabular[lightgbm,catboost,xgboost,fastai]")
 JOBS = ("cell2cell", "hotel-bookings")
 
 
 def read_table(name, scale):
-    """A job's table as training and test rows, with identical rows on one side."""
+    """A job's table as training and test rows, with no row repeated."""
     source = wayfolk.load_job(SHARED / "jobs" / f"{name}.toml").inputs.people
     rows = pl.read_csv(source.path, null_values=["NA", "NULL"], infer_schema_length=None)
     rows = rows.sample(fraction=min(scale, 1), seed=0)
     labels = rows[source.columns["label"]].cast(pl.String).is_in(["Yes", "1"]).cast(pl.Int8)
     rows = rows.drop(*source.ignore, *source.columns.values())
-    is_test = assign_folds(labels.to_numpy(), 5, 11, rows.hash_rows().to_numpy()) == 0
-    rows = rows.with_columns(label=labels)
+    rows = rows.with_columns(label=labels).unique(rows.columns, maintain_order=True, keep="first")
+    is_test = assign_folds(rows["label"].to_numpy(), 5, 11) == 0
     return rows.filter(~is_test), rows.filter(is_test)
 
 
@@ -50,14 +51,16 @@ def time_peer(environment, *arguments):
     return Cost(float(output.split()[-1]))
 
 
-def train_on(folder, training):
+def train_on(folder, training, effort="normal"):
     """Run the command on these rows, and return its cost."""
     training.write_csv(folder / "training.csv")
     (folder / "job.toml").write_text(
-        'flow = "outbound"\nname = "table"\noutput.reasons_for = 10000\n'
+        'flow = "outbound"\nname = "table"\n'
         'inputs.people.path = "training.csv"\nscore.inputs.people.path = "test.csv"\n'
     )
-    return time_wayfolk("run", folder / "job.toml", "--promote", home=folder / "home")
+    return time_wayfolk(
+        "run", folder / "job.toml", "--promote", f"--set=effort={effort}", home=folder / "home"
+    )
 
 
 def whole_command(folder, scale):
@@ -120,27 +123,33 @@ def mrmr(folder, scale):
     show(f"mRMR, 15 of 50 features, {len(rows):,} rows", ours, "mrmr-selection", theirs)
 
 
-def automl(folder, scale):
-    """Each peer has twice the time of our whole command; all are judged on the same other rows."""
-    for name in JOBS:
+def compare_accuracy(folder, scale, effort, times, peers):
+    """Each peer has `times` our whole command's time; all are judged on the same other rows."""
+    for name in ("cell2cell", "bank-marketing", "hotel-bookings"):
         training, test = read_table(name, scale)
-        test.drop("label").write_csv(folder / "test.csv")
-        (folder / name).mkdir()
-        ours = train_on(folder, training)
-        time_wayfolk("score", folder / "job.toml", "--out", folder / name, home=folder / "home")
-        aucs = {
-            "ours": pl.read_csv(folder / name / "scores.csv", columns=["person_id", "score"]).sort(
-                "person_id"
-            )["score"]
-        }
-        for peer in ("autogluon", "flaml"):
-            files = folder / "training.csv", folder / "test.csv"
-            time_peer(AUTOML, peer, *files, 2 * ours.seconds, folder / "peer.npy")
-            aucs[peer] = np.load(folder / "peer.npy")
-        note = ", ".join(
-            f"{who} {roc_auc_score(test['label'], scores):.4f}" for who, scores in aucs.items()
-        )
-        show(f"training on {len(training):,} rows of {name}", ours, note=f"AUC: {note}")
+        (own := folder / name).mkdir()
+        test.drop("label").write_csv(own / "test.csv")
+        ours = train_on(own, training, effort)
+        time_wayfolk("score", own / "job.toml", "--out", own / "out", home=own / "home")
+        scores = {"ours": pl.read_csv(own / "out/scores.csv").sort("person_id")["score"]}
+        for peer, environment in peers.items():
+            files = own / "training.csv", own / "test.csv"
+            time_peer(environment, peer, *files, times * ours.seconds, own / "peer.npy")
+            scores[peer] = np.load(own / "peer.npy")
+        aucs = (f"{who} {roc_auc_score(test['label'], one):.4f}" for who, one in scores.items())
+        show(f"{effort}, {len(training):,} rows of {name}", ours, note=f"AUC: {', '.join(aucs)}")
+
+
+def automl(folder, scale):
+    compare_accuracy(folder, scale, "normal", 2, {"autogluon": AUTOML, "flaml": AUTOML})
+
+
+def best_trees(folder, scale):
+    compare_accuracy(folder, scale, "normal", 10, {"best_trees": AUTOML})
+
+
+def thorough(folder, scale):
+    compare_accuracy(folder, scale, "thorough", 2, {"best_of_all": ALL_LEARNERS})
 
 
 def scoring(folder, scale):
@@ -152,9 +161,9 @@ def scoring(folder, scale):
     ours = time_wayfolk("score", folder / "job.toml", home=folder / "home")
     files = folder / "training.csv", folder / "test.csv"
     theirs = time_peer(AUTOML, "autogluon", *files, 2 * trained.seconds, folder / "peer.npy")
-    work = f"`wayfolk score` on {len(people):,} people, with reasons for 10,000"
+    work = f"`wayfolk score` on {len(people):,} people"
     show(work, ours, "AutoGluon's prediction", theirs)
 
 
 if __name__ == "__main__":
-    run_benchmarks(whole_command, paper_stack, mrmr, automl, scoring)
+    run_benchmarks(whole_command, paper_stack, mrmr, automl, best_trees, thorough, scoring)

@@ -37,8 +37,9 @@ def describe_routines(
         roles, returns = _weigh_roles(past, len(seen)), _time_returns(past, len(seen))
         totals = roles.sum(axis=0) + 0.02
         home = (roles[:, _NIGHT] + roles[:, _ENDS_DAY]).argmax()
-        work = np.where(np.arange(len(seen)) == home, -1, roles[:, _OFFICE]).argmax()
-        anchors = seen[home], seen[work]
+        offices = roles[:, _OFFICE].copy()
+        offices[home] = -1
+        anchors = seen[home], seen[offices.argmax()]
         _describe_role(roles[0], totals, context[query])
         _describe_anchors(seen[0], seen[0], anchors, points_km, context[query, _OF_ROLES:])
         _test_hunches(past, len(seen), context[query, -_HUNCHES:])
@@ -47,7 +48,8 @@ def describe_routines(
                 _describe_anchors(place, seen[0], anchors, points_km, features[row, _OF_ROLES:])
                 if number_of[place] >= 0:
                     _describe_role(roles[number_of[place]], totals, features[row])
-                    features[row, -_OF_RETURNS:] = returns[number_of[place]]
+                    for column in range(-_OF_RETURNS, 0):
+                        features[row, column] = returns[number_of[place], column]
                 row += 1
         for place in seen:
             number_of[place] = -1
@@ -168,5 +170,5 @@ def _test_hunches(past: Track, places: int, rates: np.ndarray) -> None:
         lately, from_here = lately + weight, from_here + (1 if origin == 0 else 0)
         followers[origin], last_at[there], visits[there] = there, at, visits[there] + 1
         favourite = there if visits[there] >= visits[favourite] else favourite
-    rates[:-2] /= lately
-    rates[-2:] /= from_here
+    for hunch in range(len(rates)):
+        rates[hunch] /= lately if hunch < len(rates) - 2 else from_here

@@ -117,7 +117,9 @@ def _describe_plainly(spells: Spells, first: int, spell: int, now_s: int, row: n
         row[5 + column] = (arrived_s > now_s - window_s).sum()
     if first < spell:
         lengths_h = (spells.left_s[first:spell] - arrived_s[:-1]) / HOUR_S
-        row[OWN_MEDIAN], row[8], row[9] = np.median(lengths_h), lengths_h[-1], lengths_h[-5:].mean()
+        ordered_h, count = lengths_h[np.argsort(lengths_h)], len(lengths_h)
+        row[OWN_MEDIAN] = (ordered_h[(count - 1) // 2] + ordered_h[count // 2]) / 2
+        row[8], row[9] = lengths_h[-1], lengths_h[-5:].mean()
         row[10] = (spells.place[first:spell] == spells.place[spell]).mean()
         row[11] = (arrived_s[-1] - spells.left_s[spell - 1]) / HOUR_S
 

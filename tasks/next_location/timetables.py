@@ -53,7 +53,7 @@ def tally_days(stays: Timetable, days_off: np.ndarray) -> tuple[np.ndarray, np.n
     """For each person and place of theirs, return those two, and a row of `TALLIES`."""
     count = len(stays.person)
     pairs, tallies = np.empty((count, 2), np.int64), np.zeros((count, len(TALLIES)))
-    row_of, rows, first = np.full(len(stays.points_km), -1), 0, 0
+    row_of, rows, first = np.full(len(stays.points_km), -1), np.int64(0), np.int64(0)
     while first < count:
         stop, own = np.searchsorted(stays.person, stays.person[first], "right"), rows
         for place in stays.place[first:stop]:

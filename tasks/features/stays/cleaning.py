@@ -130,7 +130,10 @@ def clean_people(
     people = len(offsets) - 1
     funnel, seen = np.zeros((people, len(STEPS)), np.int64), np.full((people, 3), -1, np.int64)
     found, total = np.empty((len(times), 5), np.int64), 0
-    runs = np.empty((np.diff(offsets).max() if people else 0, 5), np.int64)
+    longest = 0
+    for person in range(people):
+        longest = max(longest, offsets[person + 1] - offsets[person])
+    runs = np.empty((longest, 5), np.int64)
     tallies = np.zeros((len(points_km), sparse.TALLIES), np.int64)
     for person in range(people):
         own = slice(offsets[person], offsets[person + 1])

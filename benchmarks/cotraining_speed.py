@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytorch_lightning as lightning
 import torch
-from measure import run_benchmarks, show, time_call, time_wayfolk
+from measure import beside_first_release, run_benchmarks, show, time_call, time_wayfolk
 from torch import nn
 
 from wayfolk.examples import apps
@@ -161,9 +161,10 @@ def networks(folder, scale):
 def papers_size(folder, scale):
     people = round(15_000 * scale)
     job = write_job("cotraining", folder, people=people, seed=5)
-    for method in ("auto", "paper"):
-        cost = time_wayfolk("run", job, "--set", f"method={method}")
-        show(f"cotraining, {method}: {people:,} people, 38 categories, four targets", cost)
+    small = write_job("cotraining", folder / "small", people=300, days=3)
+    work = f"{people:,} people, 38 categories, four targets"
+    beside_first_release(f"cotraining, auto: {work}", small, job, aim=62 / 25)
+    show(f"cotraining, paper: {work}", time_wayfolk("run", job, "--set", "method=paper"))
 
 
 if __name__ == "__main__":

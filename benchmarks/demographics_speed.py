@@ -2,7 +2,15 @@
 
 import numpy as np
 import torch
-from measure import Cost, peer_python, run_benchmarks, show, time_call, time_command, time_wayfolk
+from measure import (
+    Cost,
+    beside_first_release,
+    peer_python,
+    run_benchmarks,
+    show,
+    time_call,
+    time_command,
+)
 from scipy import sparse
 
 from wayfolk.examples.writing import write_job
@@ -63,23 +71,22 @@ def machine(folder, scale):
     show(work, ours, "myfm", Cost(float(timed.output.split("seconds ")[-1].split()[0])))
 
 
-def time_papers_size(folder, scale, method):
+def time_papers_size(folder, scale, method, aim):
     labelled = round(50_000 * scale)
     job = write_job("demographics", folder, people=round(labelled / 0.8), days=6, seed=5)
-    cost = time_wayfolk("run", job, "--set", ELEVEN_BANDS, "--set", f"method={method}")
+    small = write_job("demographics", folder / "small", people=300, days=3)
     sessions = (folder / "usage.csv").read_bytes().count(b"\n") - 1
-    show(
-        f"demographics, {method}: {labelled:,} labelled people, {sessions:,} sessions, 22 classes",
-        cost,
-    )
+    work = f"demographics, {method}: {labelled:,} labelled people, {sessions:,} sessions"
+    options = "--set", ELEVEN_BANDS, "--set", f"method={method}"
+    beside_first_release(work, small, job, *options, aim=aim)
 
 
 def papers_size_auto(folder, scale):
-    time_papers_size(folder, scale, "auto")
+    time_papers_size(folder, scale, "auto", 64 / 35)
 
 
 def papers_size_paper(folder, scale):
-    time_papers_size(folder, scale, "paper")
+    time_papers_size(folder, scale, "paper", 17.5 / 6)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import json
 import networkx as nx
 import numpy as np
 import polars as pl
-from measure import run_benchmarks, show, time_call, time_wayfolk
+from measure import beside_first_release, run_benchmarks, serving, show, time_call, time_wayfolk
+from scale import time_deployment
 from sklearn.metrics import pair_confusion_matrix
 
 from wayfolk.examples.writing import write_job
@@ -28,6 +29,22 @@ def files_to_families(folder, scale):
         time_wayfolk("score", job, "--out", out, "--reveal", home=home)
         note = f"held-out pair F1 {f1:.3f}; inside the tours {tour_f1(folder, out):.3f}"
         show(f"families, {method}: {ties:,} ties, files to families", cost, note=note)
+
+
+def few_people(folder, scale):
+    people = round(20_000 * scale)
+    small, job = (write_job("families", folder / str(n), people=n, seed=77) for n in (300, people))
+    beside_first_release(f"families, {people:,} people", small, job, aim=2)
+
+
+def five_million_served(folder, scale):
+    """A run that stops its heartbeats for 90 seconds would end as Crashed, and stop this script."""
+    job = write_job("families", folder, people=int(5.4 * PEOPLE * scale))
+    with serving([job], home := folder / "home") as server:
+        cost = time_deployment(server, "run", job)
+    metrics = json.loads((home / "runs/families/latest/metrics.json").read_text())
+    note = f"grouped by {metrics['model']['grouping']}; aim 6 GB"
+    show(f"families under `serve`, {metrics['network']['ties']:,} ties", cost, note=note)
 
 
 def tour_f1(folder, out):
@@ -86,4 +103,6 @@ def exact_betweenness(folder, scale):
 
 
 if __name__ == "__main__":
-    run_benchmarks(files_to_families, network_features, exact_betweenness)
+    run_benchmarks(
+        files_to_families, few_people, five_million_served, network_features, exact_betweenness
+    )

@@ -18,7 +18,10 @@ from unittest.mock import patch
 
 import httpx
 
-SHARED = Path(__file__).resolve().parents[2] / "shared"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+PEERS = Path(os.environ.get("WAYFOLK_PEERS", Path.home() / ".cache" / "wayfolk-peers"))
+FIRST_RELEASE = "968e279"
 TIMED_DAYS = {"outbound": {"days": 42}}  # where an example is not timed on its default history
 
 
@@ -76,11 +79,37 @@ def time_command(*command, env=None):
     return Cost(float(seconds), int(peak_kb) / 2**20, done.stderr + "\n".join(printed))
 
 
-def time_wayfolk(*arguments, home=None):
+def time_wayfolk(*arguments, home=None, **settings):
     """Time the `wayfolk` command, in a new workspace unless `home` is given."""
     with tempfile.TemporaryDirectory() as fresh:
-        env = {"WAYFOLK_HOME": str(home or fresh)}
+        # Bytecode is kept, as it is in an install.
+        env = {"WAYFOLK_HOME": str(home or fresh), "PYTHONDONTWRITEBYTECODE": ""} | settings
         return time_command(sys.executable, "-m", "wayfolk", *arguments, env=env)
+
+
+def beside_first_release(work, small_job, job, *options, aim):
+    """Time a run now and under release 0.1.0. Each compiles its kernels on `small_job`."""
+    if not (source := PEERS / FIRST_RELEASE).exists():
+        source.mkdir(parents=True)
+        packed = subprocess.check_output(["git", "archive", FIRST_RELEASE], cwd=ROOT)
+        subprocess.run(["tar", "x"], input=packed, cwd=source, check=True)
+    costs = []
+    for settings in ({}, {"PYTHONPATH": str(source / "src")}):
+        time_wayfolk("run", small_job, *options, **settings)
+        costs.append(time_wayfolk("run", job, *options, **settings))
+    show(work, costs[0], "0.1.0", costs[1], f"aim {aim:.2f}x")
+
+
+def time_one_more_day(work, days, time_run, start_up):
+    """The last of the files in `days`, once `time_run` has run on the others."""
+    last = max(days.iterdir())
+    last.rename(days.with_name(last.name))
+    first = time_run()
+    days.with_name(last.name).rename(last)
+    added = time_run()
+    share = (added.seconds - start_up.seconds) / (first.seconds - start_up.seconds)
+    note = f"{share:.0%} of it, less {start_up.seconds:.1f} s of start-up"
+    show(work, added, "the days before", first, note)
 
 
 def forget_tables(home):
@@ -112,7 +141,7 @@ def serving(jobs, home):
 
 def peer_python(name, *packages):
     """The Python of an environment that holds a peer, made on first use in the user's cache."""
-    folder = Path(os.environ.get("WAYFOLK_PEERS", Path.home() / ".cache" / "wayfolk-peers")) / name
+    folder = PEERS / name
     python = folder / "bin" / "python"
     if not (folder / "ready").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)

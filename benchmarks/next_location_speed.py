@@ -1,12 +1,22 @@
 """Speed of the next-location flow on generated signalling, beside its peers."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import tomli_w
-from measure import Cost, peer_python, run_benchmarks, show, time_call, time_command, time_wayfolk
+from measure import (
+    Cost,
+    peer_python,
+    run_benchmarks,
+    show,
+    time_call,
+    time_command,
+    time_one_more_day,
+    time_wayfolk,
+)
 from polars.testing import assert_frame_equal
 
 from wayfolk.examples.next_location import write_example
@@ -91,18 +101,12 @@ def papers_month(folder, scale):
 def one_more_day(folder, scale):
     fixed, home = start_up(folder), folder / "home"
     job = write_city(folder / "city", 31e6 * scale, days=31)
-    last = max((job.parent / "signalling").iterdir())
-    last.rename(folder / last.name)
-    first = time_wayfolk("run", job, *STAYS_ONLY, home=home)
-    (folder / last.name).rename(last)
-    added = time_wayfolk("run", job, *STAYS_ONLY, "--out", folder / "added", home=home)
+    run = partial(time_wayfolk, "run", job, *STAYS_ONLY, "--out", folder / "added", home=home)
+    time_one_more_day(f"day 31 of {count_rows(job):,} rows", job.parent / "signalling", run, fixed)
     time_wayfolk("run", job, *STAYS_ONLY, "--out", folder / "anew")
     assert_frame_equal(
         *(pl.read_parquet(folder / out / "stays.parquet") for out in ("added", "anew"))
     )
-    share = (added.seconds - fixed.seconds) / (first.seconds - fixed.seconds)
-    note = f"{share:.0%} of it, less {fixed.seconds:.1f} s of start-up; same stays as from scratch"
-    show(f"day 31 of {count_rows(job):,} rows", added, "the first 30 days", first, note)
 
 
 def trackintel(folder, scale):

@@ -32,6 +32,11 @@ from sklearn.metrics import roc_auc_score
 PEERS = Path(__file__).with_name("outbound_logs_peers.py")
 FEATURETOOLS = ("featuretools==1.31.0", "pandas<3", "setuptools<81", "lightgbm", "pyarrow")
 FEATURE_STAGES = ("profile logs", "plan training", "describe people")
+ORDERS_JOB = """flow = "outbound"
+name = "orders"
+outcome.log = "orders"
+inputs.logs.orders.path = "orders/*.csv"
+"""
 CUTOFFS = {
     "retail": date(2011, 11, 9),
     "grocery": date(2017, 11, 30),
@@ -141,9 +146,9 @@ def compare(questions, routes, earlier):
         print(f"{route} less by hand: mean {gains.mean():+.4f}, least {gains.min():+.4f}")
 
 
-def write_year_of_orders(folder, people, records):
+def write_orders(folder, people, records, days=365):
     """A file a day. People shop at their own rates, a few lines at a time; some come and go."""
-    rng, days, lines = np.random.default_rng(0), 365, 4
+    rng, lines = np.random.default_rng(0), 4
     joins, leaves = rng.integers(-2 * days, days, people), rng.integers(0, 3 * days, people)
     stay = (leaves.clip(max=days) - joins.clip(min=0)).clip(min=0)
     # Whoever would leave before joining stays to the end, so that nearly everyone has records.
@@ -176,11 +181,8 @@ def time_generated(share):
     with tempfile.TemporaryDirectory() as scratch:
         folder, people = Path(scratch), round(85_000 * share)
         (folder / "orders").mkdir()
-        records = write_year_of_orders(folder / "orders", people, 20_000_000 * share)
-        (folder / "job.toml").write_text(
-            'flow = "outbound"\nname = "orders"\noutcome.log = "orders"\n'
-            'inputs.logs.orders.path = "orders/*.csv"\n'
-        )
+        records = write_orders(folder / "orders", people, 20_000_000 * share)
+        (folder / "job.toml").write_text(ORDERS_JOB)
         home, out = folder / "home", folder / "out"
         cost = time_wayfolk("run", folder / "job.toml", "--out", out, home=home)
         cutoffs = json.loads((out / "metrics.json").read_text())["cutoffs"]

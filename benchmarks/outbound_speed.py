@@ -31,15 +31,22 @@ from wayfolk.models.stacking import ThreeLevelStack
 PEERS = Path(__file__).with_name("outbound_peers.py")
 AUTOML = ("automl", "autogluon.tabular[lightgbm,catboost]", "flaml[automl]", "pyarrow")
 ALL_LEARNERS = ("autogluon", "torch==2.13.0", "autogluon.tabular[lightgbm,catboost,xgboost,fastai]")
+TABLE_JOB = """flow = "outbound"
+name = "table"
+inputs.people.path = "training.csv"
+score.inputs.people.path = "test.csv"
+"""
+SEPARATORS = {"cell2cell": ",", "bank-marketing": ";", "hotel-bookings": ","}
 JOBS = ("cell2cell", "hotel-bookings")
 
 
 def read_table(name, scale):
     """A job's table as training and test rows, with no row repeated."""
     source = wayfolk.load_job(SHARED / "jobs" / f"{name}.toml").inputs.people
-    rows = pl.read_csv(source.path, null_values=["NA", "NULL"], infer_schema_length=None)
+    settings = {"separator": SEPARATORS[name], "null_values": ["NA", "NULL"]}
+    rows = pl.read_csv(source.path, infer_schema_length=None, **settings)
     rows = rows.sample(fraction=min(scale, 1), seed=0)
-    labels = rows[source.columns["label"]].cast(pl.String).is_in(["Yes", "1"]).cast(pl.Int8)
+    labels = rows[source.columns["label"]].cast(pl.String).is_in(["Yes", "yes", "1"]).cast(pl.Int8)
     rows = rows.drop(*source.ignore, *source.columns.values())
     rows = rows.with_columns(label=labels).unique(rows.columns, maintain_order=True, keep="first")
     is_test = assign_folds(rows["label"].to_numpy(), 5, 11) == 0
@@ -54,10 +61,7 @@ def time_peer(environment, *arguments):
 def train_on(folder, training, effort="normal"):
     """Run the command on these rows, and return its cost."""
     training.write_csv(folder / "training.csv")
-    (folder / "job.toml").write_text(
-        'flow = "outbound"\nname = "table"\n'
-        'inputs.people.path = "training.csv"\nscore.inputs.people.path = "test.csv"\n'
-    )
+    (folder / "job.toml").write_text(TABLE_JOB)
     return time_wayfolk(
         "run", folder / "job.toml", "--promote", f"--set=effort={effort}", home=folder / "home"
     )
@@ -125,7 +129,7 @@ def mrmr(folder, scale):
 
 def compare_accuracy(folder, scale, effort, times, peers):
     """Each peer has `times` our whole command's time; all are judged on the same other rows."""
-    for name in ("cell2cell", "bank-marketing", "hotel-bookings"):
+    for name in SEPARATORS:
         training, test = read_table(name, scale)
         (own := folder / name).mkdir()
         test.drop("label").write_csv(own / "test.csv")
@@ -136,7 +140,8 @@ def compare_accuracy(folder, scale, effort, times, peers):
             files = own / "training.csv", own / "test.csv"
             time_peer(environment, peer, *files, times * ours.seconds, own / "peer.npy")
             scores[peer] = np.load(own / "peer.npy")
-        aucs = (f"{who} {roc_auc_score(test['label'], one):.4f}" for who, one in scores.items())
+        judged = pl.DataFrame(scores).with_columns(test["label"]).drop_nulls()  # minors have none
+        aucs = (f"{who} {roc_auc_score(judged['label'], judged[who]):.4f}" for who in scores)
         show(f"{effort}, {len(training):,} rows of {name}", ours, note=f"AUC: {', '.join(aucs)}")
 
 

@@ -1,6 +1,18 @@
 """Time what a served job does every day, on generated data."""
 
-from measure import TIMED_DAYS, forget_tables, run_benchmarks, serving, show, time_wayfolk
+from contextlib import chdir
+from functools import partial
+
+from measure import (
+    TIMED_DAYS,
+    forget_tables,
+    run_benchmarks,
+    serving,
+    show,
+    time_one_more_day,
+    time_wayfolk,
+)
+from outbound_logs import ORDERS_JOB, write_orders
 
 from wayfolk.examples.writing import write_job
 from wayfolk.registry import FLOWS
@@ -24,5 +36,34 @@ def thousand_people(folder, scale):
             show(f"{flow}: score {people:,} people", middle, note="server running; median of 3")
 
 
+def one_more_day(folder, scale):
+    """Scoring from a log of orders, with a model that was trained on a smaller one."""
+    home, sizes = folder / "home", {"training": (2000, 500_000), "few": (200, 20_000)}
+    sizes["orders"] = round(85_000 * scale), 20_000_000 * scale
+    for name, size in sizes.items():
+        (folder / name).mkdir()
+        write_orders(folder / name, *size, days=365 if name == "training" else 31)
+    (job := folder / "job.toml").write_text(ORDERS_JOB)
+
+    def time_on(action, name):
+        path = f"inputs.logs.orders.path={folder / name}/*.csv"
+        return time_wayfolk(action, job, "--set", path, home=home)
+
+    time_on("run", "training")
+    work = f"outbound, day 31 of {sizes['orders'][1]:,.0f} order lines"
+    start_up = time_on("score", "few")
+    time_one_more_day(work, folder / "orders", partial(time_on, "score", "orders"), start_up)
+
+
+def first_demo(folder, scale):
+    """With no kernel compiled, and no database of Prefect's."""
+    with chdir(folder):
+        fresh = {
+            "NUMBA_CACHE_DIR": str(folder / "kernels"),
+            "PREFECT_HOME": str(folder / "prefect"),
+        }
+        show("the first `wayfolk demo`", time_wayfolk("demo", **fresh), note="aim 75 s")
+
+
 if __name__ == "__main__":
-    run_benchmarks(thousand_people)
+    run_benchmarks(thousand_people, one_more_day, first_demo)

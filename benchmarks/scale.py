@@ -103,4 +103,5 @@ def time_flow(flow, folder, scale):
 
 if __name__ == "__main__":
     flows = {flow: partial(time_flow, flow) for flow in FEWEST_PEOPLE}
-    run_benchmarks(shapes.fixed_costs, shapes.wide_table, shapes.signalling, shapes.crowd, **flows)
+    awkward = shapes.wide_table, shapes.signalling, shapes.crowd, shapes.dask
+    run_benchmarks(shapes.fixed_costs, *awkward, **flows)

@@ -2,12 +2,12 @@
 
 import os
 import sys
-from unittest.mock import patch
 
 import numpy as np
 import polars as pl
-from measure import forget_tables, serving, show, time_command, time_wayfolk
-from next_location_speed import STAYS_ONLY, write_city
+from measure import beside_first_release, forget_tables, serving, show, time_command, time_wayfolk
+from next_location_speed import STAYS_ONLY, count_rows, start_up, write_city
+from outbound_speed import TABLE_JOB, read_table
 
 EMPTY_FLOW = "import prefect; prefect.flow(lambda: 0, name='empty')()"
 JOB = 'flow = "outbound"\n[inputs.people]\npath = "a.csv"\n'
@@ -31,6 +31,11 @@ def fixed_costs(folder, scale):
         empty,
         f"{ours.seconds - empty.seconds:+.1f} s",
     )
+    training, test = read_table("cell2cell", 1)
+    training.write_csv(folder / "training.csv")
+    test[:1200].drop("label").write_csv(folder / "test.csv")
+    (churn := folder / "churn.toml").write_text(TABLE_JOB)
+    time_wayfolk("run", churn, home=folder / "home")
     with serving([folder / "job.toml"], home := folder / "home") as server:
         joined = {"PREFECT_API_URL": str(server.api.base_url)}
         joined["PREFECT_API_AUTH_STRING"] = os.environ["PREFECT_SERVER_API_AUTH_STRING"]
@@ -38,33 +43,44 @@ def fixed_costs(folder, scale):
         ours = fastest(
             lambda: forget_tables(home) or time_wayfolk("run", folder / "job.toml", home=home)
         )
+        scoring = fastest(lambda: forget_tables(home) or time_wayfolk("score", churn, home=home))
     show("the same, with a server running", ours, "an empty Prefect flow", empty)
+    note = f"{scoring.seconds / empty.seconds:.1f} times as long; aim 2"
+    show("scoring 1,200 Cell2Cell rows, likewise", scoring, "an empty Prefect flow", empty, note)
     for arguments in (["--help"], ["models", "list"]):
         show(f"`wayfolk {' '.join(arguments)}`", fastest(lambda: time_wayfolk(*arguments)))  # noqa: B023
 
 
 def wide_table(folder, scale):
     rng = np.random.default_rng(0)
-    for columns in (100, 1000):
-        values = rng.normal(size=(round(10_000 * scale), columns)).round(3)
-        label = values[:, :10].sum(axis=1) + 3 * rng.normal(size=len(values)) > 0
-        pl.DataFrame(values).with_columns(label=label).write_csv(folder / "a.csv")
-        (folder / "job.toml").write_text(JOB)
-        show(
-            f"outbound, {len(values):,} rows of {columns:,} columns",
-            time_wayfolk("run", folder / "job.toml"),
-        )
+    for name, (rows, columns) in {
+        "small": (300, 20),
+        "wide": (round(10_000 * scale), 1000),
+    }.items():
+        (folder / name).mkdir()
+        values = rng.normal(size=(rows, columns)).round(3)
+        label = values[:, :10].sum(axis=1) + 3 * rng.normal(size=rows) > 0
+        pl.DataFrame(values).with_columns(label=label).write_csv(folder / name / "a.csv")
+        (folder / name / "job.toml").write_text(JOB)
+    work = f"outbound, {rows:,} rows of {columns:,} columns"
+    beside_first_release(work, folder / "small/job.toml", folder / "wide/job.toml", aim=72 / 30)
+
+
+def dask(folder, scale):
+    job = write_city(folder / "city", 30e6 * scale)
+    start_up(folder)
+    on_threads = time_wayfolk("run", job, *STAYS_ONLY)
+    on_dask = time_wayfolk("run", job, *STAYS_ONLY, WAYFOLK_DASK="local")
+    note = f"{on_dask.seconds / on_threads.seconds:.2f} times as long; aim 1.25"
+    show(f"{count_rows(job):,} rows to stays, on Dask", on_dask, "on threads", on_threads, note)
 
 
 def time_reshaped(folder, scale, shapes):
     job = write_city(folder / "city", 30e6 * scale)
     days = job.parent / "signalling"
-    time_wayfolk("run", write_city(folder / "tiny", 1, days=1), *STAYS_ONLY)  # compiles the kernels
+    start_up(folder)
     records = pl.read_csv(days / "*.csv", infer_schema=False)
     usual = time_wayfolk("run", job, *STAYS_ONLY)
-    with patch.dict(os.environ, WAYFOLK_DASK="local"):
-        on_dask = time_wayfolk("run", job, *STAYS_ONLY)
-    show(f"{len(records):,} rows to stays, 30 files on Dask", on_dask, "on threads", usual)
     for name, reshape in shapes.items():
         for file in days.iterdir():
             file.unlink()

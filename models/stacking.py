@@ -35,6 +35,7 @@ Settings = dict[str, dict[str, Any]]  # each of the paper's learners' parameters
 
 BATCH_ROWS = 8192  # scored at a time: few enough that what is derived from them stays in the cache
 FEW_ROWS = 64  # no library starts threads for these, and limiting them takes longer
+AMPLE_ROWS = 25_000  # on so many, the folds' models add nothing to one on all the rows but time
 PAPER_LEARNERS = ("logistic regression", "nearest neighbours", "LightGBM", "AdaBoost")
 PLAIN_TREES = BoostedTrees(
     {"max_bin": 127, "min_data_in_leaf": 10, "lambda_l2": 0.1, "feature_fraction": 0.4}, 1000
@@ -166,7 +167,8 @@ class Stack(ClassifierMixin, BaseEstimator):
             return self._fit_levels(folds, splits, labels)
 
     def refit(self, X: Any, y: Any, groups: np.ndarray | None = None) -> Self:
-        """Learn from more rows. Level 1 is trained once on them all, and takes half the weight.
+        """Learn from more rows. Level 1 is trained once on them all, and takes half the weight; or,
+        from `AMPLE_ROWS` on, all of it.
 
         A further level needs out-of-fold inputs for the new rows too, so it starts afresh.
         """
@@ -177,8 +179,9 @@ class Stack(ClassifierMixin, BaseEstimator):
             [fold] = self._prepare(matrix, labels, groups, [(np.arange(len(labels)), np.arange(0))])
             fitted = over_folds(fold.fit, [(each, self.seed) for each in self.learners_.values()])
         level = dict(zip(self.learners_, fitted, strict=True))
-        halved = [Member(old.columns, old.levels, old.share / 2) for old in self.members_]
-        self.members_: list[Member] = [*halved, Member(fold.columns, [level], 0.5)]
+        kept = self.members_ if len(labels) < AMPLE_ROWS else []
+        halved = [Member(old.columns, old.levels, old.share / 2) for old in kept]
+        self.members_ = [*halved, Member(fold.columns, [level], 0.5 if kept else 1)]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -241,7 +244,7 @@ class Stack(ClassifierMixin, BaseEstimator):
             outputs.append(self._hand_on(logits))
         scores = self._choose_top(outputs, labels, splits)
         kept = range(len(folds)) if self.is_bagged else [-1]
-        self.members_ = []
+        self.members_: list[Member] = []
         for k in kept:
             own = [{name: level[name][k] for name in learners} for level in levels]
             self.members_.append(Member(folds[k].columns, own[: self.levels_ - 1], 1 / len(kept)))

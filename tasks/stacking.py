@@ -97,7 +97,7 @@ def fit_stack(split: Split, stack: Stack) -> FittedStack:
     )
 
 
-@cached_task(version=2, libraries=LIBRARIES)
+@cached_task(version=3, libraries=LIBRARIES)
 def refit_stack(split: Split, fitted: FittedStack, selection: Selection) -> StackModel:
     """The model to store, which has learnt from every labelled row."""
     everyone, estimator = split.examples(TRAINING, TEST, SPARE), copy.deepcopy(fitted.estimator)

@@ -15,7 +15,7 @@ from wayfolk.registry import job_class
 from wayfolk.storage.history import PastRun, list_runs, lock_folder
 from wayfolk.storage.interruption import stop_if_interrupted
 from wayfolk.storage.retention import delete
-from wayfolk.storage.writing import PARTIAL, checksum, read_json, scratch, write_json
+from wayfolk.storage.writing import PARTIAL, checksum, move, read_json, scratch, write_json
 from wayfolk.tasks.ingest.paths import as_glob, takes_folders
 from wayfolk.tasks.ingest.sources import fill_date, find_day
 from wayfolk.tasks.node import announce
@@ -52,7 +52,7 @@ def filling(run: Run, out: Path) -> Iterator[Path]:
             write_json(out / MANIFEST, [*old.items(), *new.items()])
             delete(out / name for name in old.keys() - new.keys())
             for name in new:
-                (partial / name).replace(out / name)
+                move(partial / name, out / name)
             write_json(out / MANIFEST, list(new.items()))
     for file in out.glob("scores.*"):
         if file.name not in new:

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.utils.estimator_checks import check_estimator
 
+from wayfolk.models import stacking
 from wayfolk.models.blending import PatternForest
 from wayfolk.models.learners import Standardized
 from wayfolk.models.stacking import Stack, ThreeLevelStack
@@ -86,6 +87,14 @@ def draw_bands(count, seed):
     X = np.random.default_rng(seed).normal(size=(count, 12))
     total = X.sum(axis=1) / np.sqrt(12)
     return X, ((total > 0) & (total < 1.2)).astype(int)
+
+
+def test_on_ample_rows_the_refitted_level_alone_is_the_model(monkeypatch):
+    monkeypatch.setattr(stacking, "AMPLE_ROWS", 400)
+    X, y = draw_bands(400, seed=0)
+    few, ample = (Stack(STUMPS_AND_LINE).fit(X[:300], y[:300]) for _ in range(2))
+    assert [one.share for one in few.refit(X[:399], y[:399]).members_] == [0.125] * 4 + [0.5]
+    assert [one.share for one in ample.refit(X, y).members_] == [1]
 
 
 def test_a_third_level_is_kept_where_it_wins_and_then_wins_on_new_rows():

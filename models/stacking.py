@@ -179,9 +179,9 @@ class Stack(ClassifierMixin, BaseEstimator):
             [fold] = self._prepare(matrix, labels, groups, [(np.arange(len(labels)), np.arange(0))])
             fitted = over_folds(fold.fit, [(each, self.seed) for each in self.learners_.values()])
         level = dict(zip(self.learners_, fitted, strict=True))
-        kept = self.members_ if len(labels) < AMPLE_ROWS else []
-        halved = [Member(old.columns, old.levels, old.share / 2) for old in kept]
-        self.members_ = [*halved, Member(fold.columns, [level], 0.5 if kept else 1)]
+        halved = [Member(old.columns, old.levels, old.share / 2) for old in self.members_]
+        kept = halved if len(labels) < AMPLE_ROWS else []
+        self.members_: list[Member] = [*kept, Member(fold.columns, [level], 0.5 if kept else 1)]
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -244,7 +244,7 @@ class Stack(ClassifierMixin, BaseEstimator):
             outputs.append(self._hand_on(logits))
         scores = self._choose_top(outputs, labels, splits)
         kept = range(len(folds)) if self.is_bagged else [-1]
-        self.members_: list[Member] = []
+        self.members_ = []
         for k in kept:
             own = [{name: level[name][k] for name in learners} for level in levels]
             self.members_.append(Member(folds[k].columns, own[: self.levels_ - 1], 1 / len(kept)))

@@ -47,11 +47,9 @@ class PlainModels(Artifact):
 def fit_plain_models(split: Split, seed: int) -> PlainModels:
     """Plain LightGBM and logistic regression. They need no stack, so they can run beside it."""
     training, test = split.examples(TRAINING), split.examples(TEST)
-    models = (
-        run_baselines(training.features, training.labels, test.features, seed)
-        if len(test.labels)
-        else {}
-    )
+    models = {}
+    if len(test.labels):
+        models = run_baselines(training.features, training.labels, test.features, seed)
     return PlainModels(
         probabilities=pl.DataFrame({name: one.probabilities for name, one in models.items()}),
         seconds={name: one.seconds for name, one in models.items()},

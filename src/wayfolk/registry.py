@@ -4,6 +4,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from wayfolk.errors import InputError
+from wayfolk.garbage import pause_collection
 
 if TYPE_CHECKING:
     from wayfolk.flows.definition import FlowDefinition
@@ -37,7 +38,8 @@ def job_class(flow: object) -> Any:
 
 
 def definition(flow: str) -> "FlowDefinition":
-    return resolve_name(_find(flow).definition)
+    with pause_collection():
+        return resolve_name(_find(flow).definition)
 
 
 def example_writer(flow: str) -> Any:

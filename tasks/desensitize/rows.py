@@ -259,7 +259,7 @@ class _Cleaning:
 
     def _fingerprint(self, groups: list[list[str]]) -> np.ndarray:
         """Two hashes of each row: as it is stored, and with all else that its line holds."""
-        by_result = {}
+        by_result: dict[str, np.ndarray] = {}
         for alike in groups:
             first = self.fields[alike[0]]
             found = fingerprint_rows(first.results[_list_stored(first)]).to_numpy()

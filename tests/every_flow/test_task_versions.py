@@ -54,7 +54,7 @@ def summarise(folders):
     """A checksum of all but the fractions, and their size, which may differ a little by machine."""
     exact, size = 0, 0.0
     for file in [file for folder in folders for file in folder.rglob("*.*")]:
-        if file.name in (artifacts.SOURCES, artifacts.CHECKSUMS):
+        if file.name in (artifacts.SOURCES, artifacts.CHECKSUMS, "seconds.json"):
             continue
         for column in read_values(file):
             values = column.explode() if isinstance(column.dtype, pl.List | pl.Array) else column

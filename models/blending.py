@@ -50,8 +50,7 @@ def fit_mixture(losses: np.ndarray, prior_rows: np.ndarray) -> np.ndarray:
         weights = weights * (likelihoods.T @ (1 / (likelihoods @ weights))) + prior_rows
         weights /= weights.sum()
     options = np.vstack([weights, np.eye(len(weights))])
-    merits = dict(enumerate(np.log(options @ likelihoods.T)))
-    return options[choose_candidate(merits, default=0, errors=dict.fromkeys(merits, 2))]
+    return options[choose_candidate(dict(enumerate(np.log(options @ likelihoods.T))), default=0)]
 
 
 class LogisticBlend(BaseEstimator):

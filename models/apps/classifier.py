@@ -114,8 +114,7 @@ class Blend(TargetsClassifier):
     """Weigh `candidates`, and their parts, by their held-out log loss.
 
     `trust` gives a candidate or part that many rows of credit before any is seen, so that a hundred
-    labels cannot choose by luck. For a target of two classes, `binary_trust` overrides it.
-    `weights_` holds the outcome.
+    labels cannot choose by luck. `weights_` holds the outcome.
     """
 
     wants_joint = True
@@ -123,7 +122,6 @@ class Blend(TargetsClassifier):
     candidates: dict[str, Candidate]
     trust: dict[str, float] | None = None
     seed: int = 0
-    binary_trust: dict[str, float] | None = None
 
     def _fit(self, features: AppFeatures, labels: Labels) -> None:
         folds = validation_folds(labels, self.seed)
@@ -137,10 +135,8 @@ class Blend(TargetsClassifier):
             rows, codes = held_out.known(target)
             names = [name for name, part in parts.items() if target in part]
             losses = np.column_stack([log_losses(codes, parts[n][target][rows]) for n in names])
-            trust = dict(self.trust or {})
-            if labels.sizes[target] == 2:
-                trust |= self.binary_trust or {}
-            weights = fit_mixture(losses, np.array([trust.get(n, 0.0) for n in names])).tolist()
+            trust = np.array([(self.trust or {}).get(name, 0.0) for name in names])
+            weights = fit_mixture(losses, trust).tolist()
             self.weights_[target] = dict(zip(names, weights, strict=True))
         if self.joint_name_:
             rows, codes = held_out.with_joint().known(self.joint_name_)

@@ -264,9 +264,11 @@ def learn_categories(installed: sparse.csr_array) -> sparse.csr_array:
 
 def find_leading_axes(covariance: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The `count` largest variances and their axes: exactly, unless they are few among many."""
-    if len(covariance) <= 4 * count:
-        variances, axes = linalg.eigh(covariance)
-        return variances[::-1][:count], axes[:, ::-1][:, :count]
+    if (width := len(covariance)) <= 8 * count:
+        variances, axes = linalg.eigh(
+            covariance, subset_by_index=(max(width - count, 0), width - 1)
+        )
+        return variances[::-1], axes[:, ::-1]
     axes, variances, _ = randomized_svd(
         covariance.astype(np.float32),
         count,

@@ -159,8 +159,7 @@ METHODS = {
 
 def _blend(more: dict[str, Candidate], seed: int) -> Blend:
     candidates = _usual_baselines(seed) | {"Linear": BoostedEmbeddingClassifier(seed=seed)}
-    # The linear model gains most where classes can learn from each other, which two cannot.
-    return Blend(candidates | more, {LINEAR: 3.0, LOGISTIC: 0.5}, seed, {LOGISTIC: 2.0})
+    return Blend(candidates | more, trust={LINEAR: 3.0, LOGISTIC: 0.5}, seed=seed)
 
 
 def _usual_baselines(seed: int) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from wayfolk.models.losses import log_losses
 SURNAME, RULES, LOGISTIC = "Same surname", "Weak rules", "Logistic regression"
 FIELD, TREES = "The paper's field", "Boosted trees"
 LINEAR_MESSAGES, TREE_MESSAGES = "Linear with triangle messages", "Trees with triangle messages"
-AMPLE_TIES = 3000  # labelled ties, from which three folds serve as well as four
+AMPLE_TIES = 20_000  # labelled ties, from which three folds serve as well as four
 LEAST_FOR_TREES = 50  # labelled ties of the rarer kind
 # The features that the paper does not have.
 EXTRAS = (

@@ -134,7 +134,7 @@ class LinearEvidence(BaseEstimator):
 class TreeEvidence(BaseEstimator):
     """Boosted trees, with as many leaves as the rarer label can support."""
 
-    rounds: int = 50
+    rounds: int = 100
     seed: int = 0
 
     def fit(self, values: np.ndarray, labels: np.ndarray) -> Self:
@@ -142,7 +142,7 @@ class TreeEvidence(BaseEstimator):
         settings = boosting_settings(
             self.seed,
             objective="binary",
-            learning_rate=10 / self.rounds,
+            learning_rate=0.1,
             num_leaves=int(np.clip(np.sqrt(rarer) / 2, 4, 31)),
             min_data_in_leaf=10,
             lambda_l2=5.0,

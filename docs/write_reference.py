@@ -24,7 +24,7 @@ Generated from the code by `python docs/write_reference.py`.
 | --- | --- |
 | `WAYFOLK_HOME` | The workspace. By default `~/.wayfolk`. |
 | `WAYFOLK_KEY` | The key behind the pseudonyms. By default, a file made on first use. |
-| `WAYFOLK_WORKERS` | How many cores a run may use, in its libraries too. By default, all that it is allowed. |
+| `WAYFOLK_WORKERS` | How many cores a run and its libraries use. By default, all it is allowed. |
 | `WAYFOLK_DASK` | `local`, or the address of a Dask scheduler. |
 | `WAYFOLK_DEBUG` | Show libraries' own error text, which may quote your data. |
 | `PREFECT_API_URL` | A Prefect server to use in place of a temporary one. |
